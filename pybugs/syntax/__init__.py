@@ -1,0 +1,17 @@
+"""Model text to a small frozen syntax tree with source positions."""
+
+from pybugs.syntax.parser import parse
+from pybugs.syntax.tree import Apply, Bound, Loop, Name, Node, Number, Statement, Text, names_in
+
+__all__ = [
+    "Apply",
+    "Bound",
+    "Loop",
+    "Name",
+    "Node",
+    "Number",
+    "Statement",
+    "Text",
+    "names_in",
+    "parse",
+]

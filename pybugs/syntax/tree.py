@@ -1,0 +1,88 @@
+"""The syntax tree. Loops are flattened: each statement lists those around it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from pybugs.errors import Place, Source
+
+
+@dataclass(frozen=True, eq=False)
+class Number:
+    value: float
+    place: Place
+
+
+@dataclass(frozen=True, eq=False)
+class Name:
+    """A variable; `slots` is empty without brackets, and holds None for a blank index."""
+
+    name: str
+    slots: tuple[Node | None, ...]
+    place: Place
+
+
+@dataclass(frozen=True, eq=False)
+class Apply:
+    """A function, operator or distribution with its arguments."""
+
+    name: str
+    args: tuple[Node, ...]
+    place: Place
+
+
+Node = Number | Name | Apply
+
+
+@dataclass(frozen=True, eq=False)
+class Loop:
+    """`for (counter in over)`, or with no counter, `if (over)`."""
+
+    counter: str | None
+    over: Node
+
+
+@dataclass(frozen=True, eq=False)
+class Bound:
+    """`T(low, high)`, `I(low, high)` or `C(low, high)`."""
+
+    kind: str
+    low: Node | None
+    high: Node | None
+    place: Place
+
+
+@dataclass(frozen=True, eq=False)
+class Statement:
+    """`target <- right`, or if `random`, `target ~ right`."""
+
+    target: Name
+    right: Node
+    random: bool = False
+    bounds: tuple[Bound, ...] = ()
+    loops: tuple[Loop, ...] = ()
+    formal: Apply | None = None  # the left side of `D(C[k], t) <-` or `F(x) <-`
+
+
+@dataclass(frozen=True)
+class Text:
+    """A whole program."""
+
+    source: Source
+    declared: tuple[Name, ...]
+    data: tuple[Statement, ...]
+    model: tuple[Statement, ...]
+    warnings: tuple[str, ...]
+
+
+def names_in(*nodes: Node | None) -> Iterator[Name]:
+    """Every use of a variable or counter, those inside indices included."""
+    waiting = list(reversed(nodes))
+    while waiting:
+        node = waiting.pop()
+        if isinstance(node, Name):
+            yield node
+            waiting.extend(reversed(node.slots))
+        elif isinstance(node, Apply):
+            waiting.extend(reversed(node.args))
