@@ -1,0 +1,261 @@
+"""Elementary functions and links, with the rewrites that keep densities on the log scale."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from pybugs.algebra.expr import (
+    BELOW_ONE,
+    TINY,
+    Expr,
+    Operand,
+    Range,
+    add,
+    apply,
+    mul,
+    power,
+    primitive,
+    product_range,
+    split_constant,
+    wrap,
+)
+from pybugs.algebra.logic import TESTS, equal, maximum, require, times, where
+
+PROBABILITY = Range(TINY, BELOW_ONE)
+
+
+def increasing(function: Any, low: float = -math.inf, high: float = math.inf) -> Any:
+    """The range of an increasing function whose values lie between `low` and `high`."""
+
+    def image(x: Range) -> Range:
+        with np.errstate(all="ignore"):
+            ends = np.nan_to_num(function(np.array(x[:2])), nan=low, posinf=high, neginf=low)
+        return Range(*np.clip(ends, low, high).tolist())
+
+    return image
+
+
+def polynomial(x: Expr, coefficients: Sequence[float]) -> Expr:
+    """Lowest power first. Halving (Estrin's scheme) keeps the chain of dependent steps short."""
+    terms = [wrap(c) for c in coefficients]
+    while len(terms) > 1:
+        pairs = zip(terms[::2], [*terms[1::2], wrap(0)])
+        terms, x = [multiply_add(high, x, low) for low, high in pairs], multiply_add(x, x, 0)
+    return terms[0]
+
+
+# Left alone by the simplifier, for formulas whose rounding matters.
+multiply_add = primitive(
+    "multiply_add",
+    lambda a, b, c: a * b + c,
+    simplify=lambda a, b, c: c if a.equals(0) else None,
+    partials=lambda _, a, b, c: (b, a, 1),
+)
+
+
+def _divide(a: Expr, b: Expr) -> Operand | None:
+    # Quotients of whole numbers may become indices, so they must be exact.
+    maybe_whole = all(x.range.integer or not x.range.finite for x in (a, b))
+    return None if maybe_whole and not a.equals(1) else a * power(b, -1)
+
+
+divide = primitive(
+    "divide",
+    np.divide,
+    simplify=_divide,
+    range=lambda a, b: product_range(a, Range(1 / b.high, 1 / b.low)) if b.low > 0 else Range(),
+    partials=lambda result, a, b: (power(b, -1), -result * power(b, -1)),
+)
+
+
+def _pow(base: Expr, exponent: Expr) -> Operand | None:
+    if exponent.op == "const" and not exponent.varies:
+        return power(base, exponent.data)
+    return exp(times(exponent, log(base))) if base.range.low > 0 else None
+
+
+primitive(
+    "pow",
+    np.power,
+    native="pow",
+    simplify=_pow,
+    range=lambda base, _: Range(0.0) if base.low >= 0 else Range(),
+    partials=lambda result, x, y: (y * x ** (y - 1), times(result, log(x))),
+)
+
+exp = primitive(
+    "exp",
+    np.exp,
+    simplify=lambda x: x.args[0] if x.op == "log" and x.args[0].range.low >= 0 else None,
+    range=lambda x: increasing(np.exp, TINY if x.finite else 0.0)(x),
+    partials=lambda result, x: (result,),
+)
+
+_LOGS: dict[str, Callable[[Expr], Expr]] = {
+    "exp": lambda x: x,
+    "ilogit": lambda x: -softplus(-x),
+    "phi": lambda x: apply("log_phi", x),
+    "icloglog": lambda x: where(x < -36, x, log1mexp(-exp(x))),
+}
+
+
+def _log(x: Expr) -> Operand | None:
+    if x.op in _LOGS:
+        return _LOGS[x.op](x.args[0])
+    if x.op in TESTS:
+        return require(x)
+    if x.op == "power" and x.args[0].range.low >= 0:
+        return x.data * log(x.args[0])
+    if x.op == "where" and any(branch.op in _LOGS for branch in x.args[1:]):
+        logs = [log(branch) for branch in x.args[1:]]
+        if not all(branch.op == "log" for branch in logs):
+            return where(x.args[0], *logs)
+    if x.op == "mul":
+        signed = any(factor.range.low < 0 for factor in x.args)
+        cheap = [f for f in x.args if _has_cheap_log(f) and (f.range.low > 0 or not signed)]
+        if cheap:
+            return add(*map(log, cheap), log(mul(*(f for f in x.args if f not in cheap))))
+    return None
+
+
+def _has_cheap_log(x: Expr) -> bool:
+    base = x.args[0] if x.op == "power" else x
+    return x.range.low >= 0 and (base.op in _LOGS or x.op == "const" or not x.varies)
+
+
+def _log_range(x: Range) -> Range:
+    low = math.log(x.low) if x.low > TINY else -math.inf
+    return Range(low, math.log(x.high) if x.high > 0 else math.inf, finite=x.low > 0)
+
+
+log = primitive("log", np.log, simplify=_log, range=_log_range, partials=lambda _, x: (1 / x,))
+
+
+def log_with_rounding(rounded: Expr, exact_minus_one: Expr) -> Expr:
+    """log(1 + x), from 1 + x as it was rounded and from x."""
+    lost = exact_minus_one - multiply_add(rounded, 1, -1)
+    return log(rounded) + where(abs(exact_minus_one) < 0.5, lost * power(rounded, -1), 0)
+
+
+log1p = primitive(
+    "log1p",
+    np.log1p,
+    expand=lambda x: log_with_rounding(multiply_add(x, 1, 1), x),
+    range=lambda x: increasing(np.log1p)(x)._replace(finite=x.low > -1),
+    partials=lambda _, x: (1 / (1 + x),),
+)
+expm1 = primitive(
+    "expm1",
+    np.expm1,
+    expand=lambda x: where(
+        abs(x) < 0.1, x * polynomial(x, [1 / math.factorial(k) for k in range(1, 11)]), exp(x) - 1
+    ),
+    range=increasing(np.expm1, -1.0),
+    partials=lambda _, x: (exp(x),),
+)
+
+
+def log1mexp(x: Operand) -> Expr:
+    """log(1 - exp(x)) for x ≤ 0."""
+    return where(wrap(x) > -0.7, log(-expm1(x)), log1p(-exp(x)))
+
+
+def log_add_exp(a: Expr, b: Expr) -> Expr:
+    return where(equal(a, b), a + math.log(2), maximum(a, b) + softplus(-abs(a - b)))
+
+
+def _abs(x: Expr) -> Operand | None:
+    if x.range.low >= 0:
+        return x
+    factors, weight = split_constant(x)
+    return abs(mul(*factors)) * np.abs(weight) if np.any(weight != 1) else None
+
+
+primitive(
+    "abs",
+    np.abs,
+    simplify=_abs,
+    range=lambda x: x._replace(low=max(0.0, -x.high), high=max(-x.low, x.high)),
+    partials=lambda _, x: (where(x < 0, -1, 1),),
+)
+
+
+def _decay(x: Expr) -> Expr:
+    """exp(-|x|) is shared by ilogit and softplus of x and of -x, and by their derivatives."""
+    return exp(-abs(x))
+
+
+softplus = primitive(
+    "softplus",
+    lambda x: np.logaddexp(0, x),
+    expand=lambda x: maximum(x, 0) + log1p(_decay(x)),
+    range=lambda x: Range(0.0, finite=x.finite),
+    partials=lambda _, x: (ilogit(x),),
+)
+ilogit = primitive(
+    "ilogit",
+    expand=lambda x: where(x < 0, _decay(x), 1) * power(multiply_add(_decay(x), 1, 1), -1),
+    simplify=lambda x: x.args[0] if x.op == "logit" else None,
+    range=lambda _: PROBABILITY,
+    partials=lambda result, x: (result * ilogit(-x),),
+    complement=lambda x: ilogit(-x),
+)
+logit = primitive(
+    "logit",
+    expand=lambda p: log(p) - log(1 - p),
+    simplify=lambda p: p.args[0] if p.op == "ilogit" else None,
+    range=lambda p: Range(finite=p.low > 0 and p.high < 1),
+)
+icloglog = primitive(
+    "icloglog",
+    expand=lambda x: -expm1(-exp(x)),
+    range=lambda _: PROBABILITY,
+    complement=lambda x: exp(-exp(x)),
+)
+floor = primitive(
+    "floor",
+    np.floor,
+    simplify=lambda x: x if x.range.integer else None,
+    range=lambda x: Range(float(np.floor(x.low)), float(np.floor(x.high)), True, x.finite),
+    partials=lambda *_: (0,),
+)
+
+
+def ceil(x: Operand) -> Expr:
+    return -floor(-wrap(x))
+
+
+def sqrt(x: Operand) -> Expr:
+    return power(wrap(x), 0.5)
+
+
+def is_whole(x: Expr) -> Expr:
+    return equal(floor(x), x)
+
+
+def _from_libm(name: str, derivative: Callable[[Expr], Expr], known: Range = Range()) -> Any:  # noqa: B008
+    return primitive(
+        name,
+        getattr(np, name),
+        native=name,
+        partials=lambda _, x: (derivative(x),),
+        range=lambda _: known,
+    )
+
+
+sin = _from_libm("sin", lambda x: cos(x), Range(-1.0, 1.0))
+cos = _from_libm("cos", lambda x: -sin(x), Range(-1.0, 1.0))
+tan = _from_libm("tan", lambda x: cos(x) ** -2)
+sinh = _from_libm("sinh", lambda x: cosh(x))
+cosh = _from_libm("cosh", lambda x: sinh(x), Range(1.0))
+tanh = _from_libm("tanh", lambda x: cosh(x) ** -2, Range(-1.0, 1.0))
+asin = _from_libm("asin", lambda x: (1 - x * x) ** -0.5)
+acos = _from_libm("acos", lambda x: -((1 - x * x) ** -0.5))
+atan = _from_libm("atan", lambda x: 1 / (1 + x * x))
+asinh = _from_libm("asinh", lambda x: (x * x + 1) ** -0.5)
+acosh = _from_libm("acosh", lambda x: (x * x - 1) ** -0.5)
+atanh = _from_libm("atanh", lambda x: 1 / (1 - x * x))

@@ -1,0 +1,362 @@
+"""Scalar expressions with one value for each row of a plate.
+
+Leaves carry the rows: a constant holds an array of values and a load an array of addresses (or one
+of either, if all rows agree). Equal expressions are one object, and every constructor simplifies,
+so substituting into an expression and building it again is all the rewriting there is.
+"""
+
+from __future__ import annotations
+
+import math
+import weakref
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+TINY = 1e-300  # stands for "above zero" in a range, and is the floor of positive unknowns
+BELOW_ONE = 1 - 2.0**-40  # likewise for "below one"; 1 - x is still accurate there
+_LONGEST_FLATTENED = 4  # opening longer sums would compute a shared predictor twice
+
+
+class Range(NamedTuple):
+    """What is known of an expression in every row and every valid state."""
+
+    low: float = -math.inf
+    high: float = math.inf
+    integer: bool = False
+    finite: bool = True  # false where a logarithm of zero or the like may be met
+
+
+UNKNOWN_RANGE = Range(finite=False)
+
+
+class Expr:
+    __slots__ = ("__weakref__", "args", "data", "free", "op", "pure", "range", "varies")
+    __array_ufunc__ = None  # makes numpy defer to the reflected operators below
+
+    op: str
+    args: tuple[Expr, ...]
+    data: Any
+    range: Range
+    varies: bool  # between rows
+    pure: bool  # reads neither the state nor random numbers
+    free: frozenset[Expr]  # loop variables that it reads and does not bind
+
+    def __add__(self, other: Operand) -> Expr:
+        return add(self, other)
+
+    def __radd__(self, other: Operand) -> Expr:
+        return add(other, self)
+
+    def __sub__(self, other: Operand) -> Expr:
+        return add(self, -wrap(other))
+
+    def __rsub__(self, other: Operand) -> Expr:
+        return add(other, -self)
+
+    def __neg__(self) -> Expr:
+        return mul(self, -1.0)
+
+    def __mul__(self, other: Operand) -> Expr:
+        return mul(self, other)
+
+    def __rmul__(self, other: Operand) -> Expr:
+        return mul(other, self)
+
+    def __truediv__(self, other: Operand) -> Expr:
+        return apply("divide", self, other)
+
+    def __rtruediv__(self, other: Operand) -> Expr:
+        return apply("divide", other, self)
+
+    def __pow__(self, other: Operand) -> Expr:
+        return apply("pow", self, other)
+
+    def __rpow__(self, other: Operand) -> Expr:
+        return apply("pow", other, self)
+
+    def __lt__(self, other: Operand) -> Expr:
+        return apply("less", self, other)
+
+    def __le__(self, other: Operand) -> Expr:
+        return apply("at_most", self, other)
+
+    def __gt__(self, other: Operand) -> Expr:
+        return apply("less", other, self)
+
+    def __ge__(self, other: Operand) -> Expr:
+        return apply("at_most", other, self)
+
+    def __and__(self, other: Operand) -> Expr:
+        return apply("both", self, other)
+
+    def __or__(self, other: Operand) -> Expr:
+        return apply("either", self, other)
+
+    def __invert__(self) -> Expr:
+        return apply("negation", self)
+
+    def __abs__(self) -> Expr:
+        return apply("abs", self)
+
+    def __bool__(self) -> bool:
+        raise TypeError("an expression has no truth value; use where()")
+
+    def __repr__(self, depth: int = 6) -> str:
+        if self.op in ("const", "load"):
+            return ("@" if self.op == "load" else "") + ("[…]" if self.varies else f"{self.data:g}")
+        exponent = [repr(self.data)] if self.op == "power" else []
+        args = [arg.__repr__(depth - 1) for arg in self.args] if depth else ["…"]
+        return f"{self.op}({', '.join(args + exponent)})"
+
+    def equals(self, value: float) -> bool:
+        """Whether this is `value` in every row."""
+        return self.op == "const" and not self.varies and self.data == value
+
+
+Operand: TypeAlias = Expr | float | np.ndarray
+
+
+@dataclass(frozen=True)
+class Primitive:
+    """An operation. Where a formula is None, that of its expansion serves."""
+
+    name: str
+    numpy: Callable[..., Any] | None = None
+    expand: Callable[..., Expr] | None = None  # the same in simpler operations, for machine code
+    native: Any = None  # or else the name of a C math function, a routine or an external
+    partials: Callable[..., tuple[Operand, ...]] | None = None  # given the result, then arguments
+    range: Callable[..., Range] | None = None
+    simplify: Callable[..., Operand | None] | None = None
+    complement: Callable[..., Expr] | None = None  # 1 - f(x), without cancellation
+    random: bool = False
+
+    def __call__(self, *args: Operand) -> Expr:
+        return apply(self.name, *args)
+
+
+PRIMITIVES: dict[str, Primitive] = {}
+_EXISTING: weakref.WeakValueDictionary[Hashable, Expr] = weakref.WeakValueDictionary()
+
+
+def primitive(name: str, numpy: Callable[..., Any] | None = None, **formulas: Any) -> Primitive:
+    PRIMITIVES[name] = Primitive(name, numpy, **formulas)
+    return PRIMITIVES[name]
+
+
+def node(op: str, args: tuple[Expr, ...], known: Range, data: Any = None, key: Any = None) -> Expr:
+    """The one expression of this form, unsimplified. `key` stands for `data` if that is an array."""
+    identity = (op, tuple(map(id, args)), known, data if key is None else key)
+    found = _EXISTING.get(identity)
+    if found is None:
+        found = _EXISTING[identity] = Expr()
+        found.op, found.args, found.data, found.range = op, args, data, known
+        random = op in PRIMITIVES and PRIMITIVES[op].random
+        rows = data[0] if op == "pick" else data
+        found.varies = random or isinstance(rows, np.ndarray) or any(a.varies for a in args)
+        found.pure = (
+            not random and op not in ("load", "pick", "slope") and all(a.pure for a in args)
+        )
+        found.free = frozenset([found] if op == "variable" else ()).union(*(a.free for a in args))
+        if op == "fold":
+            found.free -= set(args[3:])
+    return found
+
+
+def collapse(values: Any) -> tuple[Any, Hashable]:
+    """One value if all rows agree, and a key for the content."""
+    array = np.asarray(values)
+    if array.size == 0:
+        return 0, 0
+    if array.ndim and (array != array[0]).any():
+        return array, (array.size, hash(array.tobytes()))
+    value = array.flat[0].item()
+    return value, repr(value)
+
+
+def range_of(values: Any) -> Range:
+    if isinstance(values, float):
+        low = high = values
+        integer = values.is_integer()
+    else:
+        low, high = float(np.min(values)), float(np.max(values))
+        integer = bool((values == np.floor(values)).all())
+    if math.isnan(low):
+        return UNKNOWN_RANGE
+    return Range(low, high, integer, math.isfinite(low) and math.isfinite(high))
+
+
+def const(values: Any) -> Expr:
+    if isinstance(values, int | float):
+        return node("const", (), range_of(float(values)), float(values), repr(float(values)))
+    data, key = collapse(np.asarray(values, dtype=np.float64))
+    return node("const", (), range_of(data), data, key) if np.ndim(data) else const(data)
+
+
+def load(addresses: Any, known: Range = UNKNOWN_RANGE, op: str = "load") -> Expr:
+    return node(op, (), known, *collapse(np.asarray(addresses, dtype=np.int64)))
+
+
+def slope(addresses: Any) -> Expr:
+    """The derivative of the log density with respect to cells, as far as it has been summed."""
+    return load(addresses, op="slope")
+
+
+def wrap(operand: Operand) -> Expr:
+    return operand if isinstance(operand, Expr) else const(operand)
+
+
+def apply(name: str, *operands: Operand) -> Expr:
+    operation, args = PRIMITIVES[name], tuple(map(wrap, operands))
+    if not operation.random and all(arg.op == "const" for arg in args):
+        if operation.numpy is None:
+            assert operation.expand
+            return operation.expand(*args)
+        with np.errstate(all="ignore"):
+            return const(operation.numpy(*(np.asarray(arg.data) for arg in args)))
+    if operation.simplify and (simpler := operation.simplify(*args)) is not None:
+        return wrap(simpler)
+    ranges = [arg.range for arg in args]
+    known = operation.range(*ranges) if operation.range else Range()
+    return node(name, args, known, object() if operation.random else None)
+
+
+def split_constant(expr: Expr) -> tuple[tuple[Expr, ...], Any]:
+    """The factors of a product that are not constant, and the constant."""
+    if expr.op == "const":
+        return (), expr.data
+    if expr.op != "mul":
+        return (expr,), 1.0
+    last = expr.args[-1]
+    return (expr.args[:-1], last.data) if last.op == "const" else (expr.args, 1.0)
+
+
+def add(*operands: Operand) -> Expr:
+    constant: Any = 0.0
+    terms: dict[frozenset[Expr], tuple[tuple[Expr, ...], Any, Expr | None]] = {}
+    waiting = [wrap(operand) for operand in reversed(operands)]
+    with np.errstate(all="ignore"):
+        while waiting:
+            term = waiting.pop()
+            factors, weight = split_constant(term)
+            if not factors:
+                constant = constant + weight
+            elif len(factors) == 1 and _is_short_sum(factors[0]) and np.ndim(weight) == 0:
+                waiting += [mul(part, weight) for part in reversed(factors[0].args)]
+            elif (key := frozenset(factors)) in terms:
+                terms[key] = (factors, terms[key][1] + weight, None)
+            else:
+                terms[key] = (factors, weight, term)
+    parts = [mul(*factors, w) if term is None else term for factors, w, term in terms.values()]
+    parts, rest = [part for part in parts if not part.equals(0)], const(constant)
+    if len(parts) == 1 and rest.equals(1):
+        factors, weight = split_constant(parts[0])
+        operation = PRIMITIVES.get(factors[0].op)
+        if len(factors) == 1 and np.all(weight == -1) and operation and operation.complement:
+            return operation.complement(*factors[0].args)
+    if not parts or not rest.equals(0):
+        parts.append(rest)
+    if len(parts) == 1:
+        return parts[0]
+    lows, highs, integers, finites = zip(*(part.range for part in parts))
+    low, high = sum(lows), sum(highs)
+    known = Range(low, high, all(integers), all(finites)) if low <= high else UNKNOWN_RANGE
+    return node("add", tuple(parts), known)
+
+
+def _is_short_sum(expr: Expr) -> bool:
+    return expr.op == "add" and len(expr.args) <= _LONGEST_FLATTENED
+
+
+def product_of_values(a: Any, b: Any) -> Any:
+    """Multiply numbers as BUGS programs expect: zero times anything is zero."""
+    with np.errstate(all="ignore"):
+        product = a * b
+    return np.where((a == 0) | (b == 0), 0.0, product) if np.isnan(product).any() else product
+
+
+def mul(*operands: Operand) -> Expr:
+    constant: Any = None
+    exponents: dict[Expr, float] = {}
+    for whole in map(wrap, operands):
+        for factor in whole.args if whole.op == "mul" else (whole,):
+            if factor.op == "const":
+                constant = factor if constant is None else _constant_product(constant, factor)
+            else:
+                base, exponent = (
+                    (*factor.args, factor.data) if factor.op == "power" else (factor, 1)
+                )
+                exponents[base] = exponents.get(base, 0) + exponent
+    if constant is not None and constant.equals(0):
+        return constant
+    _join_odds(exponents)
+    parts = [power(base, exponent) for base, exponent in exponents.items() if exponent]
+    if constant is not None and not constant.equals(1):
+        parts.append(constant)
+    if len(parts) <= 1:
+        return parts[0] if parts else const(1.0)
+    known = parts[0].range
+    for part in parts[1:]:
+        known = product_range(known, part.range)
+    return node("mul", tuple(parts), known)
+
+
+def _constant_product(a: Expr, b: Expr) -> Expr:
+    return const(product_of_values(a.data, b.data))
+
+
+def _join_odds(exponents: dict[Expr, float]) -> None:
+    """exp(x) / (1 + exp(x)) arrives as exp(x) * ilogit(-x); make it ilogit(x)."""
+    for base in [b for b, exponent in exponents.items() if b.op == "exp" and exponent == 1]:
+        if any(other.op == "ilogit" for other in exponents):
+            against = apply("ilogit", -base.args[0])
+            if exponents.get(against) == 1:
+                exponents[base] = exponents[against] = 0
+                odds = apply("ilogit", base.args[0])
+                exponents[odds] = exponents.get(odds, 0) + 1
+
+
+def product_range(a: Range, b: Range) -> Range:
+    ends = [0.0 if x == 0 or y == 0 else x * y for x in a[:2] for y in b[:2]]
+    low, high = min(ends), max(ends)
+    if (a.low > 0 and b.low > 0) or (a.high < 0 and b.high < 0):
+        low, high = max(low, TINY), max(high, TINY)
+    elif (a.low > 0 and b.high < 0) or (a.high < 0 and b.low > 0):
+        low, high = min(low, -TINY), min(high, -TINY)
+    return Range(low, high, a.integer and b.integer, a.finite and b.finite)
+
+
+def power(base: Expr, exponent: float) -> Expr:
+    """A power whose exponent is one number."""
+    exponent = float(exponent)
+    if exponent in (0, 1):
+        return base if exponent else const(1.0)
+    if base.op == "const":
+        with np.errstate(all="ignore"):
+            return const(np.power(base.data, exponent))
+    whole = exponent.is_integer()
+    if base.op == "power" and (base.args[0].range.low >= 0 or (whole and base.data.is_integer())):
+        return power(base.args[0], base.data * exponent)
+    if base.op == "mul" and (whole or all(part.range.low >= 0 for part in base.args)):
+        return mul(*(power(part, exponent) for part in base.args))
+    if base.op == "exp" and exponent != 2:
+        return apply("exp", base.args[0] * exponent)
+    if exponent == -1 and base.op == "add" and len(base.args) == 2:
+        if base.args[0].op == "exp" and base.args[1].equals(1):
+            return apply("ilogit", -base.args[0].args[0])
+    return node("power", (base,), _power_range(base.range, exponent), exponent)
+
+
+def _power_range(base: Range, exponent: float) -> Range:
+    low, high, integer, finite = base
+    if low < 0 and exponent % 2 == 1:
+        return Range(integer=integer and exponent > 0, finite=finite)
+    if low < 0:
+        low, high = 0.0, max(-low, abs(high))
+    with np.errstate(all="ignore"):
+        ends = np.sort(np.power([low, high], exponent)).tolist()
+    smallest = max(ends[0], TINY) if low > 0 else ends[0]
+    whole = integer and exponent > 0 and exponent.is_integer()
+    return Range(smallest, max(smallest, ends[1]), whole, finite)

@@ -1,0 +1,110 @@
+"""The address space: one flat vector of cells, and what is known of each."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from pybugs.algebra.compound import NOWHERE, candidates, pick
+from pybugs.algebra.expr import Expr, Range, const, load
+from pybugs.algebra.traverse import reads, rewrite
+from pybugs.errors import BugsError
+
+UNDEFINED, KNOWN, UNKNOWN, COMPUTED = range(4)
+MAX_CELLS = 200_000_000
+_BLANK = {
+    "value": np.float64(np.nan),
+    "kind": np.int8(UNDEFINED),
+    "low": np.float64(-np.inf),
+    "high": np.float64(np.inf),
+    "integer": np.False_,
+    "finite": np.False_,
+}
+
+
+class Memory:
+    """Each attribute is an array by address. Allocating replaces them, so keep none across it."""
+
+    value: np.ndarray
+    kind: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    integer: np.ndarray
+    finite: np.ndarray
+
+    def __init__(self) -> None:
+        self.size = 0
+        self._stores = {name: np.full(1024, blank) for name, blank in _BLANK.items()}
+        self.allocate(NOWHERE + 1, KNOWN)
+
+    def copy(self) -> Memory:
+        twin = Memory()
+        twin.size = self.size
+        twin._stores = {name: getattr(self, name).copy() for name in _BLANK}
+        twin.allocate(0)
+        return twin
+
+    def allocate(self, count: int, kind: int = COMPUTED, value: Any = np.nan) -> np.ndarray:
+        start, self.size = self.size, self.size + int(count)
+        if self.size > MAX_CELLS:
+            raise BugsError(f"the model needs more than the limit of {MAX_CELLS:,} cells")
+        for name, blank in _BLANK.items():
+            store = self._stores[name]
+            if len(store) < self.size:
+                self._stores[name] = np.empty(self.size + self.size // 2, blank.dtype)
+                self._stores[name][:start] = store[:start]
+            self._stores[name][start : self.size] = blank
+            setattr(self, name, self._stores[name][: self.size])
+        self.kind[start:], self.value[start:] = kind, value
+        return np.arange(start, self.size)
+
+    def set_range(self, cells: np.ndarray, known: Range) -> None:
+        self.low[cells], self.high[cells], self.integer[cells], self.finite[cells] = known
+
+    def range_of(self, cells: np.ndarray) -> Range:
+        kind, value = self.kind[cells], self.value[cells]
+        # Holes and NOWHERE are NaN, which spoils a density whatever the range says.
+        holes = (kind == UNDEFINED) | (cells == NOWHERE)
+        if holes.all():
+            return Range(finite=False)
+        known = kind == KNOWN
+        low = np.where(known, value, self.low[cells])[~holes].min()
+        high = np.where(known, value, self.high[cells])[~holes].max()
+        if np.isnan(low):
+            return Range(finite=False)
+        integer = np.where(known, value == np.floor(value), self.integer[cells]) | holes
+        finite = np.where(known, np.isfinite(value), self.finite[cells]) | holes
+        return Range(float(low), float(high), bool(integer.all()), bool(finite.all()))
+
+    def read(self, cells: Any) -> Expr:
+        """The cells as an expression: a constant if they are all known."""
+        cells = np.atleast_1d(cells)
+        if (self.kind[cells] == KNOWN).all():
+            return const(self.value[cells])
+        return load(cells, self.range_of(cells))
+
+    def refresh(self, root: Expr, count: int) -> Expr:
+        """Simplify an expression by what is now known of the cells that it reads."""
+
+        def again(part: Expr, args: tuple[Expr, ...]) -> Expr | None:
+            if part.op == "pick":
+                cells = candidates(part, count if part.varies else 1)[1]
+                part = pick(*part.data, args, self.range_of(cells))
+                return self.read(part.data) if part.op == "load" else part
+            return self.read(part.data) if part.op == "load" else None
+
+        return rewrite(root, again, enter=lambda part: not part.pure)
+
+    def known_rows(self, root: Expr, count: int) -> np.ndarray:
+        """Which rows read known cells only."""
+        known = np.ones(count, bool)
+        for leaf in reads(root):
+            rows, cells = candidates(leaf, count)
+            known[rows[self.kind[cells] != KNOWN]] = False
+        return known
+
+    def mask(self, cells: np.ndarray) -> np.ndarray:
+        marked = np.zeros(self.size, bool)
+        marked[cells] = True
+        return marked

@@ -1,0 +1,155 @@
+"""Steps: what is done for each of many rows, and which cells a row reads and writes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Protocol, Self
+
+import numpy as np
+
+from pybugs.algebra.compound import candidates
+from pybugs.algebra.expr import UNKNOWN_RANGE, Expr, Range
+from pybugs.algebra.ragged import expand_rows, join
+from pybugs.algebra.traverse import evaluator, is_random, reads, take
+from pybugs.native import Routine
+
+Pairs = tuple[np.ndarray, np.ndarray]  # rows, and a cell for each
+
+
+class Step(Protocol):
+    @property
+    def count(self) -> int: ...
+    def reads(self) -> Pairs: ...
+    def writes(self) -> Pairs: ...
+    def take(self, rows: np.ndarray) -> Self: ...
+
+
+def cells_read(count: int, *exprs: Expr) -> Pairs:
+    pairs = [candidates(leaf, count) for leaf in reads(*exprs)]
+    return join([rows for rows, _ in pairs]), join([cells for _, cells in pairs])
+
+
+@dataclass(frozen=True, eq=False)
+class Plate:
+    """Each row stores the expression in its target cell."""
+
+    target: np.ndarray
+    expr: Expr
+
+    @property
+    def count(self) -> int:
+        return len(self.target)
+
+    @property
+    def random(self) -> bool:
+        return is_random(self.expr)
+
+    def reads(self) -> Pairs:
+        return cells_read(self.count, self.expr)
+
+    def writes(self) -> Pairs:
+        return np.arange(self.count), self.target
+
+    def take(self, rows: np.ndarray) -> Self:
+        return replace(self, target=self.target[rows], expr=take(self.expr, rows))
+
+    def runner(self) -> Callable[[np.ndarray, np.ndarray], None]:
+        """A function that runs some rows on a state without compiling anything."""
+        values = evaluator(self.expr)
+
+        def run(state: np.ndarray, rows: np.ndarray) -> None:
+            state[self.target[rows]] = values(state, rows)
+
+        return run
+
+
+class Cut(Plate):
+    """A copy through which no evidence flows back."""
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    """Each row adds to the log density. Its owner is the first cell of the node it comes from."""
+
+    owner: np.ndarray
+    expr: Expr
+
+    @property
+    def count(self) -> int:
+        return len(self.owner)
+
+    def reads(self) -> Pairs:
+        return cells_read(self.count, self.expr)
+
+    def writes(self) -> Pairs:
+        return join([]), join([])
+
+    def take(self, rows: np.ndarray) -> Self:
+        return replace(self, owner=self.owner[rows], expr=take(self.expr, rows))
+
+
+@dataclass(frozen=True)
+class ArrayFunction:
+    """A routine `(state, x: Cells, size: int, y: Cells)` from a run of cells to another.
+
+    `adjoint` has the same arguments, and adds to the mirror of x what the mirror of y implies. It
+    is None for a function that is constant almost everywhere.
+    """
+
+    forward: Routine
+    adjoint: Routine | None = None
+    range: Range = UNKNOWN_RANGE
+    scratch: Callable[[Any], Any] = lambda size: 0  # cells after the result, by the size of x
+    cost: Callable[[Any], Any] = lambda size: size
+    random: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Call:
+    """Each row applies an array function. The columns of `table` are x, size, y and y's size."""
+
+    function: ArrayFunction
+    table: np.ndarray
+
+    @property
+    def count(self) -> int:
+        return len(self.table)
+
+    @property
+    def random(self) -> bool:
+        return self.function.random
+
+    def _cells(self, column: int) -> Pairs:
+        rows, position = expand_rows(self.table[:, column + 1])
+        return rows, self.table[rows, column] + position
+
+    def reads(self) -> Pairs:
+        return self._cells(0)
+
+    def writes(self) -> Pairs:
+        return self._cells(2)
+
+    def take(self, rows: np.ndarray) -> Self:
+        return replace(self, table=self.table[rows])
+
+    def runner(self) -> Callable[[np.ndarray, np.ndarray], None]:
+        def run(state: np.ndarray, rows: np.ndarray) -> None:
+            for x, size, y, _ in self.table[rows].tolist():
+                self.function.forward(state, state[x:], size, state[y:])
+
+        return run
+
+
+@dataclass(frozen=True, eq=False)
+class Recursion:
+    """Steps that read one another's cells: `steps[which[k]]` runs its row `rows[k]`, for each k."""
+
+    steps: tuple[Any, ...]
+    which: np.ndarray
+    rows: np.ndarray
+    levels: np.ndarray  # rows of one level are independent of each other
+
+
+def flatten(schedule: list[Any]) -> list[Any]:
+    return [s for item in schedule for s in (item.steps if isinstance(item, Recursion) else [item])]

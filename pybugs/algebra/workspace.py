@@ -1,0 +1,55 @@
+"""Memory together with the steps that define its computed cells."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from pybugs.algebra.expr import Expr
+from pybugs.algebra.links import Links
+from pybugs.algebra.memory import KNOWN, Memory
+from pybugs.algebra.ragged import join
+from pybugs.algebra.steps import Plate, Step
+from pybugs.algebra.traverse import evaluate
+
+
+@dataclass
+class Workspace:
+    memory: Memory = field(default_factory=Memory)
+    steps: list[Any] = field(default_factory=list)
+    simplexes: set[tuple[int, ...]] = field(default_factory=set)  # cells known to sum to 1
+
+    def fork(self) -> Workspace:
+        """The same memory, with a list of steps that can grow apart."""
+        return Workspace(self.memory, list(self.steps), self.simplexes)
+
+    def store(self, expr: Expr, count: int) -> np.ndarray:
+        """New cells, side by side, that hold the rows of an expression."""
+        if expr.pure:
+            return self.memory.allocate(count, KNOWN, evaluate(expr, self.memory.value))
+        cells = self.memory.allocate(count)
+        self.memory.set_range(cells, expr.range)
+        self.steps.append(Plate(cells, expr))
+        return cells
+
+    def links(self, steps: Sequence[Step]) -> Links:
+        return Links(steps, self.memory.kind != KNOWN)
+
+    def needed_for(self, cells: np.ndarray, among: Sequence[Step] | None = None) -> list[Any]:
+        """The rows of steps on which the cells depend."""
+        links = self.links(self.steps if among is None else among)
+        return links.restricted(links.reached(links.vertices(cells), backward=True))
+
+    def needed_by(self, readers: Sequence[Step], among: Sequence[Step] | None = None) -> list[Any]:
+        return self.needed_for(join([reader.reads()[1] for reader in readers]), among)
+
+    def affected_by(self, cells: np.ndarray, among: Sequence[Step]) -> list[Any]:
+        """The rows of steps that depend on the cells."""
+        links = self.links(among)
+        return links.restricted(links.reached(links.vertices(cells)))
+
+    def schedule(self, steps: Sequence[Step]) -> list[Any]:
+        return self.links(steps).schedule() if len(steps) else []

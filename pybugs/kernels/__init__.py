@@ -1,0 +1,1 @@
+"""Expressions to machine code, and tables of calls to it."""

@@ -1,0 +1,185 @@
+"""Programs: tables of calls to kernels and routines, and the linker that fills in their addresses."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pybugs.algebra.expr import load
+from pybugs.algebra.steps import Call, Plate, Recursion, Term
+from pybugs.kernels.emit import Output, emit
+from pybugs.native import ENTRY_WORDS, Ints, Routine, RowCount, Rows, State, invoke, routine, shift
+from pybugs.native.machine import Loaded, assemble
+from pybugs.native.routine import pointer
+
+_CALL_COST = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Loop:
+    """Outputs for each of `count` rows: the most general step."""
+
+    outputs: list[Output]
+    count: int
+
+
+@dataclass(frozen=True, eq=False)
+class Backward:
+    """The adjoint of a call."""
+
+    call: Call
+
+    @property
+    def count(self) -> int:
+        return self.call.count
+
+
+@dataclass(frozen=True, eq=False)
+class Invocation:
+    """A routine with its arguments: addresses for cells, arrays for shared pointers."""
+
+    routine: Routine
+    arguments: dict[str, Any]
+    cost: float = 0
+    count: int = 1
+
+
+def bind(function: Routine, cost: float = 0, /, **arguments: Any) -> Invocation:
+    return Invocation(function, arguments, cost)
+
+
+@routine
+def each_row(state: State, rows: Rows, count: RowCount, function: int, table: Ints) -> None:
+    for k in range(count):
+        invoke(function, state, shift(table, 4 * rows[k]), 0, 0)
+
+
+class Linker:
+    """Builds programs, and keeps alive all that they point to. None may run before `link`."""
+
+    def __init__(self) -> None:
+        self._names: dict[str, int] = {}  # a kernel's text, and its number from 1
+        self._addresses = [0]
+        self._declarations: dict[str, str] = {}
+        self._entries: dict[tuple[Any, bool], tuple[int, int, float]] = {}
+        self._unlinked: list[np.ndarray] = []
+        self._kept: list[Any] = []
+
+    def _keep(self, array: np.ndarray) -> int:
+        self._kept.append(array)
+        return array.ctypes.data
+
+    def _entry(self, step: Any, listed: bool) -> tuple[int, int, float]:
+        """The function (minus its number, if not compiled yet), its arguments, a row's cost."""
+        if (step, listed) not in self._entries:
+            self._entries[step, listed] = self._new_entry(step, listed)
+        return self._entries[step, listed]
+
+    def _new_entry(self, step: Any, listed: bool) -> tuple[int, int, float]:
+        if isinstance(step, Call | Backward):
+            call = step if isinstance(step, Call) else step.call
+            chosen = call.function.forward if step is call else call.function.adjoint
+            assert chosen
+            cost = float(np.mean(call.function.cost(call.table[:, 1]))) + _CALL_COST
+            table = np.ascontiguousarray(call.table)
+            step = bind(each_row, cost, function=chosen.step_address, table=table)
+        if isinstance(step, Invocation):
+            kinds = step.routine.kinds.items()
+            given = [(k, n) for n, k in kinds if k not in ("State", "Rows", "RowCount")]
+            words = np.array(
+                [self._word(kind, step.arguments[name]) for kind, name in given], np.int64
+            )
+            return step.routine.step_address, self._keep(words), step.cost
+        emitted = emit(outputs_of(step), step.count, listed)
+        self._kept.append(emitted.tables)
+        self._declarations |= emitted.declarations
+        number = self._names.setdefault(emitted.body, len(self._names) + 1)
+        return -number, self._keep(emitted.arguments), emitted.cost
+
+    def _word(self, kind: str, value: Any) -> int:
+        if kind == "float":
+            return int(np.float64(value).view(np.int64))
+        if kind in ("int", "Cells"):
+            return int(np.ravel(value)[0]) if np.size(value) else 0
+        self._kept.append(value)
+        return pointer(value, kind)
+
+    def _runs(
+        self, steps: Sequence[Any], group: np.ndarray, which: np.ndarray, rows: np.ndarray,
+        whole: np.ndarray,
+    ) -> tuple[np.ndarray, np.ndarray]:  # fmt: skip
+        """An entry for each run of rows with one group and step, and the group of each entry.
+
+        A run that covers most of a step that may run `whole` uses its vector kernel instead.
+        """
+        firsts = np.flatnonzero(np.diff(group, prepend=-1) | np.diff(which, prepend=-1))
+        sizes, which = np.diff(firsts, append=len(rows)), which[firsts]
+        counts = np.array([step.count for step in steps], np.int64)[which]
+        listed = ~whole[which] | (2 * sizes <= counts)
+        keys, back = np.unique(2 * which + listed, return_inverse=True)
+        found = [self._entry(steps[key // 2], bool(key % 2)) for key in keys.tolist()]
+        table = np.zeros((len(firsts), ENTRY_WORDS), np.int64)
+        table[:, :2] = np.array([entry[:2] for entry in found], np.int64).reshape(-1, 2)[back]
+        table[:, 2] = self._keep(np.ascontiguousarray(rows, np.int64)) + 8 * firsts
+        table[:, 3] = np.where(listed, sizes, counts)
+        table[:, 4] = np.array([entry[2] for entry in found])[back] * table[:, 3] + _CALL_COST
+        return table, group[firsts]
+
+    def program(self, items: Iterable[Any]) -> np.ndarray:
+        """Run steps, recursions and invocations, in order."""
+        tables = []
+        for item in items:
+            if isinstance(item, Recursion):
+                never = np.zeros(len(item.steps), bool)
+                tables.append(
+                    self._runs(item.steps, 0 * item.which, item.which, item.rows, never)[0]
+                )
+            elif item.count:
+                function, arguments, cost = self._entry(item, False)
+                rows = self._keep(np.arange(item.count)) if isinstance(item, Call | Backward) else 0
+                entry = [function, arguments, rows, item.count, int(cost * item.count) + _CALL_COST]
+                tables.append(np.array([entry], np.int64))
+        return self._register(np.concatenate([*tables, np.zeros((1, ENTRY_WORDS), np.int64)]))
+
+    def programs(
+        self, steps: Sequence[Any], groups: int, group: np.ndarray, which: np.ndarray,
+        rows: np.ndarray, whole: np.ndarray,
+    ) -> tuple[np.ndarray, np.ndarray]:  # fmt: skip
+        """A program for each group of listed rows: one table, and the word at which each starts."""
+        entries, owner = self._runs(steps, group, which, rows, whole)
+        table = np.zeros((len(entries) + groups, ENTRY_WORDS), np.int64)
+        table[np.arange(len(entries)) + owner] = entries
+        starts = np.searchsorted(owner, np.arange(groups)) + np.arange(groups)
+        return self._register(table), starts * ENTRY_WORDS
+
+    def _register(self, table: np.ndarray) -> np.ndarray:
+        self._unlinked.append(table)
+        self._kept.append(table)
+        return table
+
+    def link(self) -> None:
+        """Compile the kernels that are new, and complete the programs that call them."""
+        new = list(self._names.items())[len(self._addresses) - 1 :]
+        if new:
+            signature = "(ptr %state, ptr %args, ptr %rows, i64 %count) nounwind"
+            bodies = [f"define double @kernel{n}{signature} {{\n{body}\n}}" for body, n in new]
+            code = Loaded(assemble("\n".join([*self._declarations.values(), *bodies]), effort=1))
+            self._kept.append(code)
+            self._addresses += [code.address(f"kernel{number}") for _, number in new]
+        for table in self._unlinked:
+            waiting = table[:, 0] < 0
+            table[waiting, 0] = np.array(self._addresses)[-table[waiting, 0]]
+        self._unlinked.clear()
+
+
+def outputs_of(step: Loop | Plate | Term) -> list[Output]:
+    if isinstance(step, Loop):
+        return step.outputs
+    return [Output(step.expr, load(step.target) if isinstance(step, Plate) else None)]
+
+
+def cost_of(program: np.ndarray) -> int:
+    return int(program[:, 4].sum())
