@@ -1,0 +1,128 @@
+"""Rules that the data alone can break, and cycles."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from pybugs.algebra.elementary import is_whole
+from pybugs.algebra.expr import TINY, Expr
+from pybugs.algebra.links import Links
+from pybugs.algebra.tensor import Tensor
+from pybugs.algebra.traverse import evaluate
+from pybugs.errors import BugsError
+from pybugs.graph.family import Condition, Family
+from pybugs.graph.graph import Graph
+from pybugs.graph.scope import Scope
+from pybugs.graph.variables import number
+from pybugs.library.continuous import UNIFORM
+from pybugs.library.distribution import UNBOUNDED
+from pybugs.syntax import Apply
+
+
+def _first_failure(holds: Tensor) -> int | None:
+    """The first element that is known not to hold."""
+    if holds.expr.equals(1) or not holds.count:
+        return None
+    memory = holds.space.memory
+    fails = memory.known_rows(holds.expr, holds.count) & (evaluate(holds.expr, memory.value) == 0)
+    return int(np.argmax(fails)) if fails.any() else None
+
+
+def check_family(graph: Graph, family: Family) -> None:
+    scope, entry, value = graph.scope, family.distribution, family.value
+    for at, parameter in enumerate(family.parameters):
+        not_a_number = _first_failure(parameter.like(parameter.expr <= parameter.expr + 1e308))
+        if not_a_number is not None and entry.function is None:
+            row = int(parameter.row[not_a_number])
+            quoted = _quote(scope, family, at, row).replace("NA", "not a number")
+            raise family.refuse(f"{_name(graph, family, row)} has the parameter {quoted}", row)
+    with scope.blaming(family.statement.right, family.frame):
+        for condition in family.conditions():
+            if (at := _first_failure(condition.holds)) is not None:
+                raise family.refuse(_explain(graph, family, condition, at), condition.holds.row[at])
+    if entry.discrete and (at := _first_failure(value.like(is_whole(value.expr)))) is not None:
+        cell, row = family.cells[at], int(value.row[at])
+        fraction = f"{graph.label(cell)} is {number(graph.memory.value[cell])}"
+        if not entry.fractional:
+            raise family.refuse(f"{fraction}, but {entry.name} allows only whole numbers", row)
+        place = family.statement.target.place
+        scope.warnings.append(
+            f"{place}: {fraction}, so {entry.name} uses gamma functions for factorials"
+        )
+
+
+def _name(graph: Graph, family: Family, row: int) -> str:
+    return graph.scope.element(family.statement.target, family.frame, row)
+
+
+def _quote(scope: Scope, family: Family, position: int, row: int) -> str:
+    call = family.statement.right
+    assert isinstance(call, Apply)
+    return scope.quote(call.args[position], family.frame, row)
+
+
+def _explain(graph: Graph, family: Family, condition: Condition, at: int) -> str:
+    scope, entry, row = graph.scope, family.distribution, int(condition.holds.row[at])
+    node = _name(graph, family, row)
+    if condition.kind == "parameter":
+        name, domain = list(entry.parameters.items())[condition.detail]
+        given = _quote(scope, family, condition.detail, row)
+        return f"{node} has {given}, but {entry.name} needs {name} to be {domain.wording}"
+    if condition.kind == "rule":
+        quotes = {name: _quote(scope, family, k, row) for k, name in enumerate(entry.parameters)}
+        return f"for {node}, {entry.name} {condition.detail.wording.format(**quotes)}"
+    cell = family.cells[at]
+    stated = f"{graph.label(cell)} is {number(graph.memory.value[cell])}"
+    if condition.kind == "bound":
+        return f"{stated}, which is outside {family.statement.bounds[0].place.text}"
+    end: Expr = condition.detail
+    limit = np.broadcast_to(evaluate(end, graph.memory.value), family.count)[row]
+    if limit == TINY:
+        return f"{stated}, but {entry.name} allows only values above 0"
+    source = [k for k, parameter in enumerate(family.parameters) if parameter.expr is end]
+    quoted = _quote(scope, family, source[-1], row) if source else number(limit)
+    return f"{stated}, but {entry.name} allows at {'least' if condition.kind == 'low' else 'most'} {quoted}"
+
+
+def resolve_cycles(graph: Graph) -> None:
+    """Read bounds that form a cycle as indicators, and refuse any other cycle."""
+    links = graph.links()
+    if (links.levels >= 0).all():
+        return
+    cycles = links.cycles()
+    # An edge is part of a cycle if both of its ends are on the same one.
+    closing = (cycles[links.read_rows] >= 0) & (cycles[links.read_rows] == cycles[links.read_cells])
+    on_cycle = links.by_step(np.bincount(links.read_rows[closing], minlength=links.rows) > 0)
+    families = []
+    for family, rows in zip(graph.families, on_cycle[len(graph.space.steps) :]):
+        if family.distribution is UNIFORM or family.bounds != UNBOUNDED:
+            mutual = replace(family, mutual=True, limits=family.bounds, truncation=UNBOUNDED)
+            families += [*mutual.where(rows), *family.where(~rows)]
+        else:
+            families.append(family)
+    graph.families = families
+    links = graph.links()
+    if (links.levels < 0).any():
+        raise _cycle_error(graph, links)
+
+
+def _cycle_error(graph: Graph, links: Links) -> BugsError:
+    import networkx as nx
+
+    cycles, (sources, targets) = links.cycles(), links.edges()
+    label = cycles[np.argmax(cycles >= 0)]
+    inside = (cycles[sources] == label) & (cycles[targets] == label)
+    loop = nx.find_cycle(nx.DiGraph(list(zip(sources[inside].tolist(), targets[inside].tolist()))))
+    cells = [links.cells[vertex - links.rows] for vertex, _ in loop if vertex >= links.rows]
+    named = [cell for cell in cells if graph.variable_at(cell)] or cells
+    path = [graph.label(cell) for cell in [*named, named[0]]]
+    shown = " → ".join(path if len(path) <= 8 else [*path[:6], "…", path[-1]])
+    advice = "BUGS statements are definitions, not assignments, so each needs a new name"
+    if any(isinstance(links.steps[links.step_of(v)], Family) for v, _ in loop if v < links.rows):
+        advice = (
+            "such conditionals need have no joint distribution; write the dependence one way "
+            "(each node given earlier ones), or use car.normal for neighbours"
+        )
+    return graph.refuse(f"{path[0]} depends on itself ({shown}): {advice}", named[0])

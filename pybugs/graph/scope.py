@@ -1,0 +1,318 @@
+"""Syntax to tensors: what an expression means in each row of a frame."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pybugs.algebra.compound import pick
+from pybugs.algebra.expr import Expr, const, wrap
+from pybugs.algebra.memory import KNOWN, MAX_CELLS, UNDEFINED
+from pybugs.algebra.ragged import expand_rows
+from pybugs.algebra.tensor import Tensor
+from pybugs.algebra.traverse import distinct_rows, evaluate, mixed
+from pybugs.algebra.workspace import Workspace
+from pybugs.errors import BugsError, suggestion
+from pybugs.graph.variables import Frame, Variable, label, number
+from pybugs.library import DISTRIBUTIONS, FUNCTIONS, ShapeError
+from pybugs.library.function import broadcast, with_rank
+from pybugs.syntax import Apply, Loop, Name, Node, Number, names_in
+
+MAX_ROWS = 50_000_000  # of one statement, elements of arrays included
+
+# Functions that need more than their arguments' values, such as `cut`.
+FORMS: dict[str, Callable[[Scope, Apply, Frame], Tensor]] = {}
+
+
+class Pending(Exception):
+    """A variable of the model is read before its size is known."""
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Elements of a variable for each row: their indices from 1, None along unknown ones."""
+
+    blank: Tensor  # has their shape
+    indices: list[np.ndarray | None]
+    unknown: dict[int, Expr]  # by axis, a value for each row
+
+
+class Scope:
+    def __init__(self, space: Workspace, defined: set[str], given: set[str]) -> None:
+        self.space, self.defined, self.given = space, defined, given
+        self.variables: dict[str, Variable] = {}
+        self.warnings: list[str] = []
+        # Reads of cells that nothing had defined yet; a later statement still may.
+        self._doubtful: list[tuple[Name, Frame, np.ndarray, np.ndarray]] = []
+        self._frames: dict[tuple[Loop, ...], Frame] = {(): Frame()}
+
+    @contextmanager
+    def blaming(self, node: Node, frame: Frame) -> Iterator[None]:
+        try:
+            yield
+        except ShapeError as error:
+            raise BugsError(error.reason, node.place, frame.note(error.row)) from None
+
+    def frame(self, loops: tuple[Loop, ...]) -> Frame:
+        if loops not in self._frames:
+            self._frames[loops] = self._enter(loops[-1], self.frame(loops[:-1]))
+        return self._frames[loops]
+
+    def _enter(self, loop: Loop, outer: Frame) -> Frame:
+        if not outer.count:
+            return outer
+        if loop.counter is None:
+            return outer.take(np.flatnonzero(self.fixed_number(loop.over, outer, "a condition")))
+        if loop.counter in outer.counters:
+            reason = f"{loop.counter} is already the counter of an enclosing loop"
+            raise BugsError(reason, loop.over.place)
+        over, values = self.whole_numbers(loop.over, outer, "a loop's range")
+        return Frame(over.count, outer.take(over.row).counters | {loop.counter: values})
+
+    def tensor(self, node: Node, frame: Frame) -> Tensor:
+        if isinstance(node, Number):
+            return Tensor(self.space, const(node.value), frame.count)
+        if isinstance(node, Name):
+            return self._read(node, frame)
+        if node.name == ":":
+            return self._range(node, frame)
+        if node.name in FORMS:
+            return FORMS[node.name](self, node, frame)
+        readings = FUNCTIONS.get(node.name)
+        if not readings:
+            raise BugsError(self._no_function(node.name), node.place)
+        function = next((f for f in readings if f.accepts(len(node.args))), None)
+        if function is None:
+            forms = " or ".join(reading.signature for reading in readings)
+            raise BugsError(
+                f"{node.name} has {len(node.args)} arguments; write {forms}", node.place
+            )
+        if not function.elementwise and (fewer := _distinct_frame(node, frame)):
+            return self.tensor(node, fewer[0]).take(fewer[1])
+        args = [self.tensor(arg, frame) for arg in node.args]
+        blank = Tensor(self.space, const(0.0), frame.count)
+        with self.blaming(node, frame):
+            if function.elementwise and args:
+                args = broadcast(args)
+                return args[0].like(function.formula(*(arg.expr for arg in args)))
+            result = function.formula(*args)
+        return result if isinstance(result, Tensor) else blank.like(result)
+
+    def _no_function(self, name: str) -> str:
+        if name in DISTRIBUTIONS:
+            return f"{name} is a distribution; write ~ and not <- before it"
+        if name in self.defined | self.given:
+            return f"{name} is no function; indices go in square brackets"
+        return f"there is no function {name}{suggestion(name, [*FUNCTIONS, *FORMS])}"
+
+    def number(self, node: Node, frame: Frame, what: str) -> Expr:
+        tensor = self.tensor(node, frame)
+        with self.blaming(node, frame):
+            return with_rank(tensor, 0, what).expr
+
+    def _values(self, tensor: Tensor, node: Node, frame: Frame, what: str) -> np.ndarray:
+        memory = self.space.memory
+        known = memory.known_rows(tensor.expr, tensor.count)
+        if not known.all():
+            row = int(tensor.row[np.argmin(known)])
+            one = frame.take(np.array([row]))
+            for name in reversed(list(names_in(node))):
+                if not (self.tensor(name, one).expr.pure):
+                    element = self.element(name, frame, row)
+                    state = "unknown" if name.name in self.defined else "missing (NA)"
+                    reason = f"{what} must be fixed by the data, but {element} is {state}"
+                    raise BugsError(reason, name.place, frame.note(row))
+            raise BugsError(f"{what} must be fixed by the data", node.place, frame.note(row))
+        return np.broadcast_to(evaluate(tensor.expr, memory.value), tensor.count)
+
+    def fixed_number(self, node: Node, frame: Frame, what: str) -> np.ndarray:
+        scalar = Tensor(self.space, self.number(node, frame, what), frame.count)
+        return self._values(scalar, node, frame, what)
+
+    def whole_numbers(self, node: Node, frame: Frame, what: str) -> tuple[Tensor, np.ndarray]:
+        tensor = self.tensor(node, frame)
+        return tensor, self._whole(tensor, node, frame, what)
+
+    def _whole(self, tensor: Tensor, node: Node, frame: Frame, what: str) -> np.ndarray:
+        values = self._values(tensor, node, frame, what)
+        nearest = np.rint(values)
+        with np.errstate(invalid="ignore"):
+            bad = ~(np.abs(values - nearest) < 1e-8) | (np.abs(values) > 1e18)
+        if bad.any():
+            at = int(np.argmax(bad))
+            row = int(tensor.row[at])
+            reason = f"{self.element(node, frame, row)} is {number(values[at])}"
+            raise BugsError(f"{reason}, but {what} must be whole", node.place, frame.note(row))
+        return nearest.astype(np.int64)
+
+    def _range(self, node: Apply, frame: Frame) -> Tensor:
+        scalars = [
+            Tensor(self.space, self.number(e, frame, "an end"), frame.count) for e in node.args
+        ]
+        first, last = (self._whole(s, e, frame, "a range") for s, e in zip(scalars, node.args))
+        sizes = np.maximum(last - first + 1, 0)
+        _limit(sizes, node)
+        rows, position = expand_rows(sizes)
+        return scalars[0].shaped(sizes).like(const(first[rows] + position))
+
+    def select(
+        self, node: Name, frame: Frame, extents: tuple[Any, ...], left: bool = False
+    ) -> Selection:
+        """Evaluate the indices. `extents` gives the length of each blank slot."""
+        axes: list[tuple[Tensor, np.ndarray] | None] = []
+        unknown = {}
+        blank = Tensor(self.space, const(0.0), frame.count)
+        for axis, slot in enumerate(node.slots or [None] * len(extents)):
+            if slot is None:
+                whole = blank.shaped(extents[axis])
+                _limit(whole.sizes, node)
+                axes.append((whole, whole.indices[0] + 1))
+                continue
+            index = self.tensor(slot, frame)
+            if not left and not index.shape and not index.expr.pure:
+                unknown[axis] = index.expr
+                axes.append(None)
+            else:
+                what = "an index on the left" if left else "an index"
+                what = "an index that is a vector" if index.shape and not left else what
+                axes.append((index, self._whole(index, slot, frame, what)))
+        blank = blank.shaped(*(axis[0].sizes for axis in axes if axis and axis[0].shape))
+        _limit(np.prod([np.ones(frame.count), *blank.shape], axis=0), node)
+        along = iter(blank.indices)
+        indices = [
+            axis and axis[1][axis[0].starts[blank.row] + (next(along) if axis[0].shape else 0)]
+            for axis in axes
+        ]
+        return Selection(blank, indices, unknown)
+
+    def addresses(self, node: Name, frame: Frame, chosen: Selection) -> np.ndarray:
+        """Where the elements are, taking 1 for unknown indices."""
+        variable = self.variables[node.name]
+        cells = np.zeros(chosen.blank.count, np.int64)
+        for axis, (index, extent) in enumerate(zip(chosen.indices, self.extents(node))):
+            if index is not None and (outside := (index < 1) | (index > extent)).any():
+                raise self.out_of_range(node, frame, chosen, axis, int(np.argmax(outside)))
+            cells = cells * extent + (0 if index is None else index - 1)
+        return variable.start + cells
+
+    def out_of_range(
+        self, node: Name, frame: Frame, chosen: Selection, axis: int, at: int
+    ) -> BugsError:
+        row, slot, index = int(chosen.blank.row[at]), node.slots[axis], chosen.indices[axis]
+        assert index is not None
+        element = label(node.name, (np.nan if i is None else i[at] for i in chosen.indices))
+        cause = ""
+        if slot and any(name.name not in frame.counters for name in names_in(slot)):
+            if not (isinstance(slot, Apply) and slot.name == ":"):
+                cause = f" ({self.element(slot, frame, row)} is {index[at]})"
+        if index[at] < 1:
+            limit = "BUGS counts from 1" + (
+                ", so add 1 to indices from 0" if index[at] == 0 else ""
+            )
+        else:
+            limit = f"{node.name} has size {' × '.join(map(str, self.extents(node)))}"
+        reason = f"there is no {element.replace('NA', '?')}{cause}: {limit}"
+        return BugsError(reason, node.place, frame.note(row))
+
+    def extents(self, node: Name) -> tuple[int, ...]:
+        """The variable's shape, with extents of 1 added or dropped to suit the indices."""
+        shape = self.variables[node.name].shape
+        if not node.slots or len(node.slots) == len(shape):
+            return shape
+        long = tuple(extent for extent in shape if extent != 1)
+        if len(long) == len(node.slots) or not long:
+            return long or (1,) * len(node.slots)
+        has = f"has {len(shape)} dimension{'s' * (len(shape) != 1)}"
+        raise BugsError(f"{node.name} {has}, but {len(node.slots)} here", node.place)
+
+    def _read(self, node: Name, frame: Frame) -> Tensor:
+        if node.name in frame.counters and not (
+            node.slots and node.name in self.defined | self.given
+        ):
+            if node.slots:
+                raise BugsError(f"the counter {node.name} takes no index", node.place)
+            return Tensor(self.space, const(frame.counters[node.name]), frame.count)
+        if node.name not in self.variables:
+            if node.name in self.defined:
+                raise Pending(node)
+            near = suggestion(node.name, [*sorted(self.defined | self.given), *frame.counters])
+            raise BugsError(f"{node.name} is in neither the model nor the data{near}", node.place)
+        extents, memory = self.extents(node), self.space.memory
+        chosen = self.select(node, frame, extents)
+        cells, blank = self.addresses(node, frame, chosen), chosen.blank
+        if chosen.unknown:
+            strides = [int(np.prod(extents[axis + 1 :])) for axis in chosen.unknown]
+            pairs = [(blank.spread(i), wrap(extents[axis])) for axis, i in chosen.unknown.items()]
+            return blank.like(pick(cells, strides, [arg for pair in pairs for arg in pair]))
+        if (undefined := memory.kind[cells] == UNDEFINED).any():
+            self._doubtful.append((node, frame, blank.row[undefined], cells[undefined]))
+        return blank.like(memory.read(cells))
+
+    def shape_of(self, node: Node, frame: Frame) -> Tensor:
+        """A tensor whose shape alone counts, so that its cells need not be defined."""
+        before = len(self._doubtful)
+        tensor = self.tensor(node, frame)
+        del self._doubtful[before:]
+        return tensor
+
+    def check_reads(self) -> None:
+        for node, frame, rows, cells in self._doubtful:
+            if (undefined := self.space.memory.kind[cells] == UNDEFINED).any():
+                at = np.argmax(undefined)
+                element = self.variables[node.name].label(cells[at])
+                state = "is never defined"
+                if node.name in self.given:
+                    state = "is missing (NA) in the data; give it a value, or a distribution"
+                raise BugsError(f"{element} {state}", node.place, frame.note(rows[at]))
+
+    def element(self, node: Node, frame: Frame, row: int) -> str:
+        """The text of a node, with the values of its indices in one row."""
+        if not isinstance(node, Name) or not node.slots:
+            return node.place.text
+        one, slots = frame.take(np.array([row])), []
+        for slot in node.slots:
+            index = self.tensor(slot, one) if slot else None
+            if index is None or index.expr.op != "const" or not index.count:
+                slots.append(slot.place.text if slot else "")
+            else:
+                ends = np.atleast_1d(index.expr.data)[[0, -1] if index.shape else [0]]
+                slots.append(":".join(map(number, ends)))
+        return f"{node.name}[{','.join(slots)}]"
+
+    def quote(self, node: Node, frame: Frame, row: int) -> str:
+        """`trials[3] = 12`, or as much of that as is known."""
+        text, tensor = (
+            self.element(node, frame, row),
+            self.tensor(node, frame.take(np.array([row]))),
+        )
+        known = self.space.memory.known_rows(tensor.expr, tensor.count).all()
+        if isinstance(node, Number) or not known or tensor.count > 6:
+            return text
+        values = np.broadcast_to(evaluate(tensor.expr, self.space.memory.value), tensor.count)
+        listed = ", ".join(map(number, values))
+        return text if listed == text else f"{text} = {f'({listed})' if tensor.shape else listed}"
+
+    def is_known(self, cells: np.ndarray) -> np.ndarray:
+        return self.space.memory.kind[cells] == KNOWN
+
+
+def _limit(sizes: np.ndarray, node: Node) -> None:
+    if (total := sizes.sum(dtype=float)) > min(MAX_ROWS, MAX_CELLS):
+        reason = f"this makes {total:,.0f} elements, past the limit of {MAX_ROWS:,} a statement"
+        raise BugsError(reason, node.place)
+
+
+def _distinct_frame(node: Node, frame: Frame) -> tuple[Frame, np.ndarray] | None:
+    """Fewer rows, if some differ only in counters that the node ignores, as for `mean(x[])`."""
+    used = {name.name for name in names_in(node)} & frame.counters.keys()
+    if len(used) == len(frame.counters):
+        return None
+    keys = np.zeros(frame.count, np.uint64)
+    for name in sorted(used):
+        keys = mixed(keys + np.uint64(1)) + frame.counters[name].view(np.uint64)
+    first, back = distinct_rows(keys)
+    return (frame.take(first), back) if len(first) < frame.count else None

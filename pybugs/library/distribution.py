@@ -1,0 +1,160 @@
+"""What a distribution declares, and what follows from that for all of them.
+
+Formulas get an `Expr` for each scalar argument and a `Tensor` for each array. A log density or a
+rule returns an `Expr`, a `Tensor` whose elements all count, or a list of either.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from pybugs.algebra import draws
+from pybugs.algebra.compound import smallest_where
+from pybugs.algebra.elementary import ceil, floor, log, log1mexp, log_add_exp
+from pybugs.algebra.expr import Expr, wrap
+from pybugs.algebra.logic import clip, where
+
+Formula = Callable[..., Any]
+Bounds = tuple[Expr, Expr]
+UNBOUNDED: Bounds = (wrap(-math.inf), wrap(math.inf))
+
+
+@dataclass(frozen=True)
+class Domain:
+    """The values that a parameter, or each of its elements, may take."""
+
+    holds: Callable[[Expr], Any]
+    wording: str
+    rank: int = 0
+
+    def array(self, rank: int = 1) -> Domain:
+        return Domain(self.holds, self.wording, rank)
+
+
+REAL = Domain(lambda x: 1, "a number")
+POSITIVE = Domain(lambda x: x > 0, "above 0")
+NON_NEGATIVE = Domain(lambda x: x >= 0, "at least 0")
+PROBABILITY = Domain(lambda x: (x >= 0) & (x <= 1), "between 0 and 1")
+VECTOR, MATRIX = REAL.array(1), REAL.array(2)
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A condition on the value and the parameters together. `{name}` quotes a parameter."""
+
+    holds: Formula
+    wording: str
+
+
+@dataclass(frozen=True, eq=False)
+class Distribution:
+    name: str
+    about: str  # a line for the reference: the parameterisation
+    parameters: dict[str, Domain]
+    log_density: Formula  # (x, *parameters), inside the support, with every constant
+    aliases: tuple[str, ...] = ()
+    discrete: bool = False
+    support: Formula = lambda *_: UNBOUNDED  # (*parameters) -> inclusive ends, for each cell
+    rules: tuple[Rule, ...] = ()
+    log_tails: Formula | None = None  # (x, *parameters) -> log P(X ≤ x), log P(X > x)
+    quantile: Formula | None = None  # (log p, log(1 - p), *parameters); default: bisection
+    draw: Formula | None = None  # (*parameters); default: the quantile of a uniform draw
+    typical: Formula | None = None  # (*parameters) -> where to start; never a vague draw
+    # Unknowns are kept between TINY and BELOW_ONE, each end standing for all that lies beyond.
+    # This is what the log density gains there: (x, *parameters).
+    edge_mass: Formula | None = None
+    fractional: bool = False  # whether observed counts may be fractions
+    proper: bool = True
+    # For arrays:
+    rank: int = 0
+    shape: Formula | None = None  # (*parameters) -> extents; raises ShapeError if they disagree
+    geometry: Literal["free", "simplex", "positive definite", "counts"] = "free"
+    # The node is this function (raw, *parameters) of hidden cells, which have the density.
+    constrain: Formula | None = None
+    # For dinterval and the like: what an unobserved node equals. (*parameters)
+    function: Formula | None = None
+    variadic: bool = False  # takes any number of its one parameter
+
+    @property
+    def can_draw(self) -> bool:
+        return self.draw is not None or (self.log_tails is not None and self.proper)
+
+    def ends(self, parameters: Sequence[Any]) -> Bounds:
+        low, high = self.support(*parameters)
+        return wrap(low), wrap(high)
+
+    def tails(self, x: Expr, parameters: Sequence[Any]) -> tuple[Expr, Expr]:
+        """log P(X ≤ x) and log P(X > x), for any real x."""
+        assert self.log_tails
+        low, high = self.ends(parameters)
+        x = floor(x) if self.discrete else x
+        below, above = x < low if self.discrete else x <= low, x >= high
+        if x.op == "const":  # rows of infinite bounds among finite ones
+            below, above = below | (x <= -1e308), above | (x >= 1e308)
+        lower, upper = self.log_tails(x, *parameters)
+        return (
+            where(below, -math.inf, where(above, 0, lower)),
+            where(below, 0, where(above, -math.inf, upper)),
+        )
+
+    def _outside(self, bounds: Bounds, parameters: Sequence[Any]) -> tuple[Expr, Expr, Expr]:
+        """The log probabilities of lying below inclusive bounds, between them and above them."""
+        low, high = bounds
+        nothing = wrap(-math.inf)
+        left = (nothing, wrap(0)) if low.equals(-math.inf) else None
+        right = (wrap(0), nothing) if high.equals(math.inf) else None
+        below, from_low = left or self.tails(ceil(low) - 1 if self.discrete else low, parameters)
+        to_high, above = right or self.tails(high, parameters)
+        if left or right:
+            return below, to_high if left else from_low, above
+        # Subtract in whichever tail is small.
+        outer = where(from_low < to_high, from_low, to_high)
+        inner = where(from_low < to_high, above, below)
+        return below, outer + log1mexp(inner - outer), above
+
+    def log_probability(self, bounds: Bounds, parameters: Sequence[Any]) -> Expr:
+        return self._outside(bounds, parameters)[1]
+
+    def inverse(self, log_p: Expr, log_q: Expr, parameters: Sequence[Any]) -> Expr:
+        """The smallest x with P(X ≤ x) ≥ p, given both log p and log(1 - p)."""
+        if self.quantile:
+            return self.quantile(log_p, log_q, *parameters)
+
+        def reaches(x: Expr) -> Expr:
+            lower, upper = self.tails(x, parameters)
+            return where(log_p < log_q, lower >= log_p, upper <= log_q)
+
+        found = smallest_where(reaches)
+        return floor(found + 0.5) if self.discrete else found
+
+    def sample(self, parameters: Sequence[Any], bounds: Bounds = UNBOUNDED) -> Any:
+        if self.draw and bounds == UNBOUNDED:
+            return self.draw(*parameters)
+        below, between, above = self._outside(bounds, parameters)
+        u = draws.uniform()
+        log_p, log_q = between + log(u), between + log(1 - u)
+        log_p = log_p if below.equals(-math.inf) else log_add_exp(below, log_p)
+        log_q = log_q if above.equals(-math.inf) else log_add_exp(above, log_q)
+        low, high = (ceil(bounds[0]), floor(bounds[1])) if self.discrete else bounds
+        return clip(self.inverse(log_p, log_q, parameters), low, high)
+
+
+DISTRIBUTIONS: dict[str, list[Distribution]] = {}  # a name may have several readings
+
+
+def distribution(name: str, about: str, parameters: dict[str, Domain], **rest: Any) -> Distribution:
+    entry = Distribution(name, about, parameters, **rest)
+    for spelling in (name, *entry.aliases):
+        DISTRIBUTIONS.setdefault(spelling, []).append(entry)
+    return entry
+
+
+def from_zero(*_: Any) -> tuple[float, float]:
+    return 0, math.inf
+
+
+def tails_from_survival(log_survival: Expr) -> tuple[Expr, Expr]:
+    return log1mexp(log_survival), log_survival

@@ -1,0 +1,114 @@
+"""What a function declares."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pybugs.algebra.tensor import Tensor
+
+
+class ShapeError(Exception):
+    """Arguments do not fit together. The graph builder adds the place."""
+
+    def __init__(self, reason: str, bad_rows: Any = True) -> None:
+        super().__init__(reason)
+        self.reason, self.row = reason, int(np.argmax(bad_rows))
+
+
+def expect(holds: Any, reason: str) -> None:
+    """Refuse the first row, if any, for which a condition on shapes fails."""
+    if not np.all(holds):
+        raise ShapeError(reason, ~np.asarray(holds))
+
+
+@dataclass(frozen=True)
+class Function:
+    """If `elementwise`, the formula takes expressions; otherwise tensors. It returns either."""
+
+    name: str
+    about: str
+    formula: Callable[..., Any]
+    elementwise: bool
+
+    def accepts(self, count: int) -> bool:
+        try:
+            inspect.signature(self.formula).bind(*[None] * count)
+        except TypeError:
+            return False
+        return count > 0 or not inspect.signature(self.formula).parameters
+
+    @property
+    def signature(self) -> str:
+        names = inspect.signature(self.formula).parameters.values()
+        listed = ("…" if p.kind is p.VAR_POSITIONAL else p.name for p in names)
+        return f"{self.name}({', '.join(listed)})"
+
+
+FUNCTIONS: dict[str, list[Function]] = {}  # a name may have a reading for each number of arguments
+
+
+def function(names: str, about: str, formula: Callable[..., Any], elementwise: bool = True) -> None:
+    for name in names.split():
+        FUNCTIONS.setdefault(name, []).append(Function(name, about, formula, elementwise))
+
+
+def array_function(names: str, about: str, formula: Callable[..., Any]) -> None:
+    function(names, about, formula, elementwise=False)
+
+
+def describe_shape(tensor: Tensor, row: int = 0) -> str:
+    extents = [str(extent[row]) for extent in tensor.shape]
+    return " × ".join(extents) if len(extents) > 1 else f"{tensor.sizes[row]} long"
+
+
+def with_rank(tensor: Tensor, rank: int, what: str) -> Tensor:
+    """Add or drop extents of 1, which BUGS does not tell from none."""
+    shape = list(tensor.shape)
+    for at in reversed(range(len(shape))):
+        if len(shape) > rank and (shape[at] == 1).all():
+            del shape[at]
+    if len(shape) < rank:
+        expect(tensor.sizes == 1, f"{what} must be a {'vector' if rank == 1 else 'matrix'}")
+    kind = ("one number", "a vector", "a matrix", "an array")[min(rank, 3)]
+    if len(shape) > rank:
+        row = int(np.argmax(tensor.sizes != 1))
+        raise ShapeError(
+            f"{what} must be {kind}, but is {describe_shape(tensor, row)}", tensor.sizes != 1
+        )
+    return tensor.shaped(*shape, *[1] * (rank - len(shape)))
+
+
+def square(matrix: Tensor, what: str = "the matrix") -> Tensor:
+    matrix = with_rank(matrix, 2, what)
+    expect(matrix.shape[0] == matrix.shape[1], f"{what} must be square")
+    return matrix
+
+
+def conform(a: Tensor, b: Tensor, what: str) -> None:
+    """Refuse arrays whose shapes differ by more than extents of 1."""
+    first, second = ([e for e in tensor.shape if (e != 1).any()] for tensor in (a, b))
+    same = a.sizes == b.sizes
+    for one, other in zip(first, second):
+        same &= one == other
+    if not same.all():
+        row = int(np.argmax(~same))
+        shapes = f"{describe_shape(a, row)} and {describe_shape(b, row)}"
+        raise ShapeError(f"{what} differ in shape: {shapes}", ~same)
+
+
+def broadcast(tensors: Sequence[Tensor]) -> list[Tensor]:
+    """Repeat scalars to the shape of the arrays among them; arrays are never recycled."""
+    widest = max(tensors, key=lambda tensor: (tensor.count != tensor.rows, len(tensor.shape)))
+    spread = []
+    for tensor in tensors:
+        if not tensor.shape or (tensor.sizes == 1).all():
+            spread.append(widest.like(widest.spread(tensor.expr)))
+        else:
+            conform(widest, tensor, "the operands")
+            spread.append(widest.like(tensor.expr))
+    return spread
