@@ -1,0 +1,1 @@
+"""Starting values, warm-up and chains."""

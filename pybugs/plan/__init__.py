@@ -1,0 +1,1 @@
+"""Which sampler updates what. Each sampler has one rule that says where it fits."""

@@ -1,0 +1,91 @@
+"""Free real coordinates for simplexes and positive definite matrices."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from pybugs.algebra.elementary import exp, log
+from pybugs.algebra.expr import TINY, Range, const, load
+from pybugs.algebra.logic import maximum, where
+from pybugs.algebra.matrices import cholesky
+from pybugs.algebra.memory import UNKNOWN
+from pybugs.algebra.ragged import join
+from pybugs.algebra.steps import Plate, Term
+from pybugs.algebra.tensor import matrix_product, transpose
+from pybugs.algebra.traverse import take
+from pybugs.algebra.workspace import Workspace
+from pybugs.graph import Family
+from pybugs.graph.family import Edge
+from pybugs.plan.density import Density, rows_of
+
+
+@dataclass
+class Coordinates:
+    """New unknowns, of which some old ones become functions."""
+
+    space: Workspace  # gains the steps that compute the old from the new
+    inverse: Workspace = field(init=False)  # gains those that compute the new from the old
+    old: list[np.ndarray] = field(default_factory=list)
+    new: list[np.ndarray] = field(default_factory=list)
+    jacobians: list[Term] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.inverse = Workspace(self.space.memory)
+
+    def replacing(self, old: np.ndarray, count: int) -> np.ndarray:
+        new = self.space.memory.allocate(count, UNKNOWN)
+        self.space.memory.set_range(new, Range())
+        self.old.append(old)
+        self.new.append(new)
+        return new
+
+    def add_arrays(self, family: Family) -> None:
+        simplex = family.distribution.geometry == "simplex"
+        (self._add_simplexes if simplex else self._add_matrices)(family.on(self.space))
+
+    def _add_simplexes(self, family: Family) -> None:
+        """Log ratios to the last cell that is not fixed at 0."""
+        space, (rows, cells) = self.space, family.writes()
+        is_last = np.diff(rows, append=-1) != 0
+        free = self.replacing(cells, int((~is_last).sum()))
+        sources = np.repeat(space.store(const(0.0), 1), len(cells))
+        sources[~is_last] = free
+        ratios = family.layout.shaped(np.bincount(rows)).like(space.memory.read(sources))
+        top = ratios.max()
+        total = top + log(ratios.like(exp(ratios.expr - ratios.spread(top))).sum())
+        shares = ratios.expr - ratios.spread(ratios.scalar(total).stored().expr)
+        space.steps.append(Plate(cells, exp(shares)))
+        self.jacobians.append(Term(family.owner[rows], shares))
+        if len(free):
+            logs = [log(maximum(load(c[~is_last]), TINY)) for c in (cells, cells[is_last][rows])]
+            self.inverse.steps.append(Plate(free, logs[0] - logs[1]))
+
+    def _add_matrices(self, family: Family) -> None:
+        """The Cholesky factor, with the logarithm of its diagonal."""
+        space, layout = self.space, family.layout
+        i, j = layout.indices
+        lower, on_diagonal = np.flatnonzero(i >= j), (i == j) * 1.0
+        free = self.replacing(family.cells, len(lower))
+        sources = np.repeat(space.store(const(0.0), 1), layout.count)
+        sources[lower] = free
+        raw = space.memory.read(sources)
+        factor = layout.like(where(on_diagonal, exp(raw), raw)).stored()
+        space.steps.append(Plate(family.cells, matrix_product(factor, transpose(factor)).expr))
+        weight = on_diagonal * (layout.shape[0][layout.row] - i + 1)
+        self.jacobians.append(Term(family.owner[layout.row], raw * weight))
+        given = cholesky(family.on(self.inverse).value).expr
+        self.inverse.steps.append(Plate(free, take(where(on_diagonal, log(given), given), lower)))
+
+    def applied_to(self, density: Density) -> Density:
+        """The same distribution over the new unknowns. They have no floor, and so no edges."""
+        old = join(self.old)
+        kept = [~np.isin(t.owner, old) | (not isinstance(t, Edge)) for t in density.terms]
+        terms = [*rows_of(density.terms, kept), *self.jacobians]
+        cells = join([density.without(old).cells, *self.new])
+        return Density(self.space, terms, cells, density.families).inlined()
+
+    def forward(self) -> list[Any]:
+        return self.space.schedule(self.space.needed_for(join(self.old)))

@@ -1,0 +1,98 @@
+"""Writing computed cells into the expressions that read them.
+
+A term then shows its whole dependence on the unknowns, to the simplifier and to the planner's
+rules. What cannot be written in (recursions, array functions, cells picked by an unknown index)
+stays a step that stores its cells.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from pybugs.algebra.expr import Expr
+from pybugs.algebra.memory import KNOWN, UNKNOWN
+from pybugs.algebra.ragged import groups_of
+from pybugs.algebra.steps import Call, Cut, Plate, Recursion, Term
+from pybugs.algebra.traverse import mixed, reads, substitute, take, walk
+from pybugs.algebra.workspace import Workspace
+
+Row = TypeVar("Row", Plate, Term)
+_STORED, _KNOWN = -1, -2
+_MOST_PIECES = 16  # into which one step is split by what its rows read; each costs a kernel
+_LARGEST = 2500  # operations in one expression
+
+
+class Inliner:
+    def __init__(self, space: Workspace, steps: Sequence[Any]) -> None:
+        self.memory = space.memory
+        self.steps: list[Any] = []  # all the definitions, themselves inlined
+        self._pieces: list[Plate] = []
+        self._sizes: list[int] = []
+        self._piece = np.full(self.memory.size, _STORED, np.int32)
+        self._row = np.zeros(self.memory.size, np.int32)
+        for item in space.schedule(steps):
+            for step in item.steps if isinstance(item, Recursion) else [item]:
+                if isinstance(step, Call):
+                    self.steps.append(step)
+                    continue
+                for piece in self.expand(step):
+                    self._define(piece, inline=step is item and not isinstance(step, Cut))
+
+    def _define(self, piece: Plate, inline: bool) -> None:
+        self.steps.append(piece)
+        self.memory.set_range(piece.target, piece.expr.range)
+        if inline and not piece.random:
+            self._piece[piece.target] = len(self._pieces)
+            self._row[piece.target] = np.arange(piece.count)
+            self._pieces.append(piece)
+            self._sizes.append(len(walk(piece.expr)))
+
+    def _sources(self, leaf: Expr) -> np.ndarray:
+        cells = np.atleast_1d(leaf.data)
+        older = cells < len(self._piece)
+        sources = np.where(older, self._piece[np.where(older, cells, 0)], _STORED)
+        kinds = self.memory.kind[cells]
+        # Rules for discrete nodes need to see which rows have them; elsewhere mixed rows are fine.
+        if (sources >= 0).any() or self.memory.integer[cells[kinds == UNKNOWN]].any():
+            sources[kinds == KNOWN] = _KNOWN
+        return sources
+
+    def expand(self, step: Row) -> list[Row]:
+        """The step with definitions written in, split by what its rows read."""
+        step = replace(step, expr=self.memory.refresh(step.expr, step.count))
+        sources = {leaf: self._sources(leaf) for leaf in reads(step.expr) if leaf.op == "load"}
+        budget, keys = _LARGEST, np.zeros(step.count, np.uint64)
+        chosen: dict[Expr, np.ndarray] = {}
+        for leaf, source in sources.items():
+            size = max((self._sizes[s] for s in np.unique(source) if s >= 0), default=0)
+            if (source == _STORED).all() or size > budget:
+                continue
+            if (source != source[0]).any():
+                finer = mixed(keys + np.uint64(1)) + source.astype(np.uint64)
+                if len(np.unique(finer)) > _MOST_PIECES:
+                    continue
+                keys = finer
+            chosen[leaf], budget = source, budget - size
+        if not chosen:
+            return [step]
+        groups = groups_of(keys.view(np.int64)) if keys.any() else [np.arange(step.count)]
+        return [self._written_in(step, rows, chosen) for rows in sorted(groups, key=lambda g: g[0])]
+
+    def _written_in(self, step: Row, rows: np.ndarray, chosen: dict[Expr, np.ndarray]) -> Row:
+        whole, replacements = len(rows) == step.count, {}
+        for leaf, sources in chosen.items():
+            source = sources[rows[0] if leaf.varies else 0]
+            if source >= 0:
+                piece = self._pieces[source]
+                own = self._row[leaf.data[rows] if leaf.varies else [leaf.data]]
+                same = len(own) == piece.count and (own == np.arange(piece.count)).all()
+                replacements[leaf if whole else take(leaf, rows)] = (
+                    piece.expr if same else take(piece.expr, own)
+                )
+        part = step if whole else step.take(rows)
+        expr = substitute(part.expr, replacements)
+        return replace(part, expr=expr if whole else self.memory.refresh(expr, part.count))

@@ -1,0 +1,1 @@
+"""Summaries, diagnostics and exports of draws."""
