@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from pybugs.algebra import draws
@@ -16,6 +16,8 @@ from pybugs.algebra.compound import smallest_where
 from pybugs.algebra.elementary import ceil, floor, log, log1mexp, log_add_exp
 from pybugs.algebra.expr import Expr, wrap
 from pybugs.algebra.logic import clip, where
+from pybugs.algebra.tensor import Tensor
+from pybugs.library.function import ShapeError
 
 Formula = Callable[..., Any]
 Bounds = tuple[Expr, Expr]
@@ -74,9 +76,12 @@ class Distribution:
     geometry: Literal["free", "simplex", "positive definite", "counts"] = "free"
     # The node is this function (raw, *parameters) of hidden cells, which have the density.
     constrain: Formula | None = None
+    when_observed: Distribution | None = None  # with `constrain`: the law of the node's own cells
     # For dinterval and the like: what an unobserved node equals. (*parameters)
     function: Formula | None = None
     variadic: bool = False  # takes any number of its one parameter
+    # Among readings with one name and arity: (x or None, *parameters), all tensors -> bool
+    fits: Callable[..., bool] | None = None
 
     @property
     def can_draw(self) -> bool:
@@ -110,10 +115,7 @@ class Distribution:
         to_high, above = right or self.tails(high, parameters)
         if left or right:
             return below, to_high if left else from_low, above
-        # Subtract in whichever tail is small.
-        outer = where(from_low < to_high, from_low, to_high)
-        inner = where(from_low < to_high, above, below)
-        return below, outer + log1mexp(inner - outer), above
+        return below, log_between((below, from_low), (to_high, above)), above
 
     def log_probability(self, bounds: Bounds, parameters: Sequence[Any]) -> Expr:
         return self._outside(bounds, parameters)[1]
@@ -145,11 +147,47 @@ class Distribution:
 DISTRIBUTIONS: dict[str, list[Distribution]] = {}  # a name may have several readings
 
 
-def distribution(name: str, about: str, parameters: dict[str, Domain], **rest: Any) -> Distribution:
-    entry = Distribution(name, about, parameters, **rest)
-    for spelling in (name, *entry.aliases):
+def enter(entry: Distribution) -> Distribution:
+    for spelling in (entry.name, *entry.aliases):
         DISTRIBUTIONS.setdefault(spelling, []).append(entry)
     return entry
+
+
+def distribution(name: str, about: str, parameters: dict[str, Domain], **rest: Any) -> Distribution:
+    return enter(Distribution(name, about, parameters, **rest))
+
+
+def reparameterised(
+    base: Distribution, name: str, about: str, parameters: dict[str, Domain], convert: Formula,
+    **rest: Any,
+) -> Distribution:  # fmt: skip
+    """Enter `base` under other parameters, which `convert` turns into its own."""
+
+    def converting(formula: Formula, skip: int) -> Formula:
+        return lambda *args: formula(*args[:skip], *convert(*args[skip:]))
+
+    leading = {"log_density": 1, "log_tails": 1, "edge_mass": 1, "quantile": 2}
+    leading |= dict.fromkeys(("support", "draw", "typical", "shape"), 0)
+    own = {field: getattr(base, field) for field in leading}
+    changed = {field: converting(f, leading[field]) for field, f in own.items() if f}
+    changed |= {"aliases": (), "rules": (), "fits": None} | rest
+    return enter(replace(base, name=name, about=about, parameters=parameters, **changed))
+
+
+def reading_for(
+    readings: Sequence[Distribution], x: Tensor | None, parameters: Sequence[Tensor]
+) -> Distribution:
+    """The one of several readings of one arity that suits the value and the parameters.
+
+    If none does, the first, whose own checks then say what is wrong.
+    """
+    fitting = [entry for entry in readings if not entry.fits or entry.fits(x, *parameters)]
+    if len(fitting) > 1 and x is not None:
+        forms = (f"{entry.name}({', '.join(entry.parameters)})" for entry in fitting)
+        raise ShapeError(
+            f"these arguments suit two readings that differ; write {' or '.join(forms)}"
+        )
+    return (fitting or readings)[0]
 
 
 def from_zero(*_: Any) -> tuple[float, float]:
@@ -158,3 +196,17 @@ def from_zero(*_: Any) -> tuple[float, float]:
 
 def tails_from_survival(log_survival: Expr) -> tuple[Expr, Expr]:
     return log1mexp(log_survival), log_survival
+
+
+def both_tails(is_lower: Expr, near: Expr) -> tuple[Expr, Expr]:
+    """Both log tails from one, which is the lower where `is_lower`."""
+    far = log1mexp(near)
+    return where(is_lower, near, far), where(is_lower, far, near)
+
+
+def log_between(at_low: tuple[Expr, Expr], at_high: tuple[Expr, Expr]) -> Expr:
+    """The log probability between two points, subtracting in whichever tail is small."""
+    (below, from_low), (to_high, above) = at_low, at_high
+    outer = where(from_low < to_high, from_low, to_high)
+    inner = where(from_low < to_high, above, below)
+    return outer + log1mexp(inner - outer)

@@ -5,10 +5,12 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from pybugs.algebra.expr import Expr
 from pybugs.algebra.tensor import Tensor
 
 
@@ -34,31 +36,48 @@ class Function:
     about: str
     formula: Callable[..., Any]
     elementwise: bool
+    caution: Callable[..., str | None] | None = None  # (*tensors) -> a warning for the user
+    arguments: tuple[str, ...] | None = None  # their names, where the formula's own do not serve
+    derived: bool = False  # made from the table of distributions
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        if self.arguments is not None:
+            return self.arguments
+        listed = inspect.signature(self.formula).parameters.values()
+        return tuple("…" if p.kind is p.VAR_POSITIONAL else p.name for p in listed)
 
     def accepts(self, count: int) -> bool:
-        try:
-            inspect.signature(self.formula).bind(*[None] * count)
-        except TypeError:
-            return False
-        return count > 0 or not inspect.signature(self.formula).parameters
+        if "…" in self.names:
+            return count >= max(len(self.names) - 1, 1)
+        return count == len(self.names)
 
     @property
     def signature(self) -> str:
-        names = inspect.signature(self.formula).parameters.values()
-        listed = ("…" if p.kind is p.VAR_POSITIONAL else p.name for p in names)
-        return f"{self.name}({', '.join(listed)})"
+        return f"{self.name}({', '.join(self.names)})"
 
 
 FUNCTIONS: dict[str, list[Function]] = {}  # a name may have a reading for each number of arguments
 
 
-def function(names: str, about: str, formula: Callable[..., Any], elementwise: bool = True) -> None:
+def function(
+    names: str, about: str, formula: Callable[..., Any], elementwise: bool = True, **rest: Any
+) -> None:
     for name in names.split():
-        FUNCTIONS.setdefault(name, []).append(Function(name, about, formula, elementwise))
+        FUNCTIONS.setdefault(name, []).append(Function(name, about, formula, elementwise, **rest))
 
 
-def array_function(names: str, about: str, formula: Callable[..., Any]) -> None:
-    function(names, about, formula, elementwise=False)
+def array_function(names: str, about: str, formula: Callable[..., Any], **rest: Any) -> None:
+    function(names, about, formula, elementwise=False, **rest)
+
+
+def fixed_values(tensor: Tensor, what: str) -> np.ndarray:
+    expect(tensor.expr.op == "const", f"{what} must be fixed by the data")
+    return np.broadcast_to(tensor.expr.data, tensor.count)
+
+
+def number(tensor: Tensor, what: str) -> Expr:
+    return with_rank(tensor, 0, what).expr
 
 
 def describe_shape(tensor: Tensor, row: int = 0) -> str:

@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from pybugs.algebra.elementary import log, log1mexp
+from pybugs.algebra.elementary import log
 from pybugs.algebra.expr import Expr, Operand, Primitive, Range, primitive, wrap
 from pybugs.algebra.logic import where
 from pybugs.algebra.special import lgamma, log_rising
+from pybugs.library.distribution import both_tails
 from pybugs.native import Routine, routine
 
 _STEPS = 100_000
@@ -71,14 +72,9 @@ _gamma_ratio = from_routine(gamma_ratio, range=lambda *_: Range(0.0))
 _beta_ratio = from_routine(beta_ratio, range=lambda *_: Range(0.0))
 
 
-def _both_tails(is_lower: Expr, near: Expr) -> tuple[Expr, Expr]:
-    far = log1mexp(near)
-    return where(is_lower, near, far), where(is_lower, far, near)
-
-
 def gamma_tails(shape: Operand, x: Expr) -> tuple[Expr, Expr]:
     a = wrap(shape)
-    return _both_tails(x < a + 1, a * log(x) - x - lgamma(a) + log(_gamma_ratio(a, x)))
+    return both_tails(x < a + 1, a * log(x) - x - lgamma(a) + log(_gamma_ratio(a, x)))
 
 
 def beta_tails(first: Operand, second: Operand, x: Expr, rest: Expr) -> tuple[Expr, Expr]:
@@ -88,4 +84,4 @@ def beta_tails(first: Operand, second: Operand, x: Expr, rest: Expr) -> tuple[Ex
     ratio = _beta_ratio(where(low, a, b), where(low, b, a), where(low, x, rest)) / where(low, a, b)
     small, large = where(a < b, a, b), where(a < b, b, a)
     front = a * log(x) + b * log(rest) + log_rising(large, small) - lgamma(small)
-    return _both_tails(low, front + log(ratio))
+    return both_tails(low, front + log(ratio))

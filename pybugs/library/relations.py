@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
+
+import numpy as np
 
 from pybugs.algebra.elementary import floor
 from pybugs.algebra.expr import Expr, add
@@ -22,7 +25,7 @@ def _within(y: Expr, t: Expr, cutpoints: Tensor) -> Expr:
     return require(low < t) + require(t <= high)
 
 
-def _increasing(y: Expr, t: Expr, cutpoints: Tensor) -> Tensor:
+def increasing(y: Expr, t: Expr, cutpoints: Tensor) -> Tensor:
     return cutpoints.build(
         [cutpoints.sizes - 1], lambda row, k: cutpoints.at(row, k) < cutpoints.at(row, k + 1)
     )
@@ -42,13 +45,24 @@ def _rounds_to(y: Expr, t: Expr, decimals: Expr) -> Expr:
     return require(y - half <= t) + require(t <= y + half)
 
 
+def elements_of(arrays: Sequence[Tensor]) -> list[Tensor]:
+    """The arguments of `y ~ sum(…)` as those of `dsum`: a scalar for each element."""
+    terms = []
+    for array in arrays:
+        for k in range(int(array.sizes.max(initial=0))):
+            present = k < array.sizes
+            element = array.at(np.arange(array.rows) * present, k * present)
+            terms.append(array.scalar(where(present * 1.0, element, 0)))
+    return terms or [arrays[0].scalar(0)]
+
+
 INTERVAL = distribution(
     "dinterval",
     "how many of the cutpoints c lie strictly below t",
     {"t": REAL, "c": VECTOR},
     discrete=True,
     support=lambda t, cutpoints: (0, cutpoints.sizes),
-    rules=(Rule(_increasing, "needs {c} to increase"),),
+    rules=(Rule(increasing, "needs {c} to increase"),),
     log_density=_within,
     function=interval_of,
 )
@@ -61,8 +75,9 @@ ROUND = distribution(
 )
 SUM = distribution(
     "dsum",
-    "the sum of its arguments",
+    "the sum of its arguments; `sum` adds every element of arrays",
     {"term": REAL},
+    aliases=("sum",),
     variadic=True,
     log_density=lambda y, *terms: require(abs(add(*terms) - y) <= 1e-9 * (1 + abs(y))),
     function=add,

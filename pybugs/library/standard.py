@@ -14,7 +14,7 @@ from pybugs.algebra.expr import Expr, add
 from pybugs.algebra.logic import equal, times, where
 from pybugs.algebra.tensor import Tensor, concatenate, matrix_product, transpose
 from pybugs.library.continuous import normal_quantile
-from pybugs.library.function import array_function, conform, expect, function, square, with_rank
+from pybugs.library.function import array_function, conform, expect, function, number, square
 from pybugs.library.relations import interval_of, rounded
 
 _EQUALS_TOLERANCE = 16 * np.finfo(float).eps
@@ -122,16 +122,12 @@ def _dimensions(x: Tensor) -> Tensor:
     return x.shaped(extents.shape[1]).like(extents.ravel() * 1.0)
 
 
-def _number(x: Tensor, what: str) -> Expr:
-    return with_rank(x, 0, what).expr
-
-
 def _count_at_most(v: Tensor, i: Tensor) -> Expr:
-    return v.like(v.expr <= v.spread(v.element(_number(i, "the index")))).sum()
+    return v.like(v.expr <= v.spread(v.element(number(i, "the index")))).sum()
 
 
 def _inverse_cell(matrix: Tensor, i: Tensor, j: Tensor) -> Expr:
-    inverse, row, column = matrices.inverse(square(matrix)), _number(i, "i"), _number(j, "j")
+    inverse, row, column = matrices.inverse(square(matrix)), number(i, "i"), number(j, "j")
     n = inverse.shape[0] * 1.0
     position = where((column >= 1) & (column <= n), (row - 1) * n + column, 0)
     return inverse.shaped(inverse.sizes).element(position)
@@ -152,7 +148,7 @@ array_function("rank", "how many elements are at most v[i]", _count_at_most)
 array_function(
     "ranked",
     "the k-th smallest element",
-    lambda v, k: matrices.sort(v.shaped(v.sizes)).element(_number(k, "k")),
+    lambda v, k: matrices.sort(v.shaped(v.sizes)).element(number(k, "k")),
 )
 array_function("inverse", "of a positive definite matrix", lambda m: matrices.inverse(square(m)))
 array_function("inverse", "one cell of the inverse", _inverse_cell)
@@ -169,5 +165,5 @@ array_function("dim", "the extents", _dimensions)
 array_function(
     "dinterval",
     "how many cutpoints lie strictly below t",
-    lambda t, c: interval_of(_number(t, "t"), c.shaped(c.sizes)),
+    lambda t, c: interval_of(number(t, "t"), c.shaped(c.sizes)),
 )
