@@ -1,0 +1,77 @@
+"""numpy's .npz, and R's .rds and .RData."""
+
+from __future__ import annotations
+
+import io
+import math
+import warnings
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pybugs.data.entry import Entry, Group, check_cells
+from pybugs.data.objects import is_frame
+from pybugs.data.r_values import Members
+from pybugs.errors import BugsError
+
+ZIP_START = b"PK\x03\x04"
+# gzip, bzip2 and xz, in which R wraps its files, and then R's own marks.
+R_STARTS = (b"\x1f\x8b", b"BZh91AY", b"\xfd7zXZ", b"RDX2\n", b"RDX3\n", b"X\n\0\0")
+
+
+def read_npz(path: Path, content: bytes) -> Group:
+    try:
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            members = archive.infolist()
+            if not all(member.filename.endswith(".npy") for member in members):
+                raise BugsError(f"{path} is a spreadsheet or an archive; save the data as CSV")
+            check_cells(sum(member.file_size for member in members) // 8)
+            return [
+                Entry(m.filename.removesuffix(".npy"), _array(path, archive, m), str(path))
+                for m in members
+            ]
+    except BugsError:
+        raise
+    except Exception as error:  # damage surfaces in zipfile, zlib or numpy, as many types
+        raise BugsError(f"{path} cannot be read as .npz: {error}") from None
+
+
+def _array(path: Path, archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Any:
+    with archive.open(member) as file:
+        old = np.lib.format.read_magic(file) == (1, 0)
+        header = np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0
+        shape, _, dtype = header(file)
+        if dtype.hasobject:
+            return BugsError(f"{path}: {member.filename} holds pickled objects, not numbers")
+        check_cells(math.prod(shape))
+        file.seek(0)
+        return np.lib.format.read_array(file, allow_pickle=False)
+
+
+def read_r_binary(path: Path, content: bytes) -> Group:
+    try:
+        import rdata
+    except ImportError:
+        raise BugsError(f"reading {path} needs rdata: pip install 'pybugs[r]'") from None
+    try:
+        with warnings.catch_warnings(action="ignore"):  # about classes that it has no type for
+            found = rdata.conversion.convert(rdata.parser.parse_data(content))
+    except Exception as error:  # rdata has no error type of its own
+        reason = f"{path} cannot be read as .rds or .RData ({error}); unpack it if it is compressed"
+        raise BugsError(reason) from None
+    found = _members(found, str(path))
+    return found if isinstance(found, Members) else [Entry(path.stem, found, str(path))]
+
+
+def _members(value: Any, origin: str) -> Any:
+    if isinstance(value, Mapping) or is_frame(value):
+        return Members(Entry(str(k), _members(v, origin), origin) for k, v in value.items())
+    if isinstance(value, list):
+        return Members(Entry("", _members(item, origin), origin) for item in value)
+    if getattr(value, "dtype", None) == "category":
+        return value  # a factor
+    # R has no scalars.
+    return value.reshape(()) if isinstance(value, np.ndarray) and value.shape == (1,) else value

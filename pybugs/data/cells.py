@@ -1,0 +1,74 @@
+"""Numbers as they are written in tables, and columns put together as arrays."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from pybugs.data.entry import Entry, Group, check_cells
+from pybugs.errors import BugsError
+
+NAME = r"[A-Za-z][\w.]*+"
+# A column of a larger array: y[], Y[,2] or A[,2,1].
+COLUMN = re.compile(rf"({NAME})[ \t]*+\[[ \t]*+((?:,[ \t]*+\d{{1,9}}[ \t]*+){{0,30}})\]")
+WORDS = dict.fromkeys(["", ".", "na", "n/a", "#n/a", "<na>", "null"], "nan")
+WORDS |= {"true": "1", "false": "0"}
+
+
+def number(text: str) -> float | None:
+    """The value of a cell, NaN if it is marked as missing, or None if it is other text."""
+    text = text.strip().replace("\N{MINUS SIGN}", "-")
+    try:
+        return None if "_" in text else float(WORDS.get(text.lower(), text))
+    except ValueError:
+        return None
+
+
+def numbers(cells: Sequence[str]) -> np.ndarray | int:
+    """The cells' values, or the position of the first cell that is not a number."""
+    if "_" not in "".join(cells):  # Python would read the label 2020_1 as 20201
+        try:
+            return np.array([math.nan if cell in ("NA", "") else float(cell) for cell in cells])
+        except ValueError:
+            pass
+    values = []
+    for at, cell in enumerate(cells):
+        if (value := number(cell)) is None:
+            return at
+        values.append(value)
+    return np.array(values)
+
+
+def assemble(columns: Group) -> Group:
+    """Join the columns headed Y[,1], Y[,2], ... into arrays, and pass the others on."""
+    parts: dict[str, dict[tuple[int, ...], Entry]] = {}
+    for column in columns:
+        header = COLUMN.fullmatch(column.name)
+        name = header[1] if header else column.name
+        index = tuple(int(slot) for slot in header[2].split(",")[1:]) if header else ()
+        known = parts.setdefault(name, {})
+        if 0 in index:
+            raise column.refusal(f"{column.name} has index 0, but indices start at 1")
+        if known and len(index) != len(next(iter(known))):
+            raise column.refusal(f"the columns of {name} differ in their number of indices")
+        if index in known:
+            twice = column.refusal(f"two columns are headed {column.name}")
+            column = Entry(column.name, twice, column.origin)
+        known[index] = column
+    return [_array(name, known) for name, known in parts.items()]
+
+
+def _array(name: str, columns: dict[tuple[int, ...], Entry]) -> Entry:
+    first = next(iter(columns.values()))
+    for index, column in columns.items():
+        if not index or isinstance(column.value, BugsError):
+            return Entry(name, column.value, column.origin)
+    shape = (len(first.value), *map(max, zip(*columns)))
+    check_cells(math.prod(max(1.0, extent) for extent in shape))
+    array = np.full(shape, np.nan)
+    for index, column in columns.items():
+        np.moveaxis(array, 0, -1)[tuple(slot - 1 for slot in index)] = column.value
+    return Entry(name, array, first.origin, some_columns=True)

@@ -1,0 +1,41 @@
+"""What every reader produces, and the limits that they share."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from pybugs.errors import BugsError, Place
+
+MAX_FILE_BYTES = 500_000_000
+MAX_CELLS = 50_000_000
+MAX_NESTING = 32
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A named value as it was found.
+
+    The value may be a `BugsError`, which is raised only if the model uses the name: a column of
+    remarks should not stop a run.
+    """
+
+    name: str
+    value: Any
+    origin: Place | str
+    some_columns: bool = False  # as Y[,2], whose other columns may be in another table
+
+    def refusal(self, reason: str) -> BugsError:
+        if isinstance(self.origin, Place):
+            return BugsError(reason, self.origin)
+        return BugsError(f"{self.origin}: {reason}")
+
+
+# The entries of one `list(...)`, table or mapping. As starting values, a group is a chain.
+Group = list[Entry]
+
+
+def check_cells(count: float, place: Place | None = None) -> None:
+    if count > MAX_CELLS:
+        reason = f"the data would hold {count:,.0f} values, and the limit is {MAX_CELLS:,}"
+        raise BugsError(reason, place)
