@@ -20,6 +20,7 @@ LEADING_ROWS = 50
 COMMENT_LINE = re.compile(r"^#(?!N/A|[A-Z/0]+[!?]|[,;\t]).*", re.MULTILINE)
 DECIMAL_COMMA = re.compile(r"\s*[-+−]?\d*,\d+([eE][-+]?\d+)?\s*")
 THOUSANDS = re.compile(r"\s*[-+−]?[1-9]\d{0,2}[,.]\d{3}\s*")
+TOTAL = re.compile(r"\s*((grand |sub-?)?totals?|sums?|means?|averages?)\s*:?\s*", re.IGNORECASE)
 FORMS = "a BUGS list(...), an R dump, a rectangular table, JSON, or CSV with a header"
 
 
@@ -53,15 +54,15 @@ class _Table:
     def __init__(self, source: Source, used: Container[str] | None) -> None:
         self.source, self.used = source, used or ()
         self.text = COMMENT_LINE.sub("#", source.text)
-        self.delimiter = max(DELIMITERS, key=self._values_found_by)
+        self.delimiter = max(DELIMITERS, key=lambda d: (self._values_found_by(d), d in self.text))
         self.lines: list[int] = []
-        self.rows: list[list[str]] = []
+        self.rows: list[tuple[str, ...]] = []  # tuples, which the garbage collector soon ignores
         reader = self._reader(self.text, self.delimiter, strict=True)
         line = 0
         try:
             for row in reader:
                 if row != ["#"]:
-                    self.rows.append(row)
+                    self.rows.append(tuple(row))
                     self.lines.append(line)
                 line = reader.line_num
         except csv.Error as error:
@@ -114,7 +115,9 @@ class _Table:
         """The rows that hold data. Row names without a heading, as R writes them, gain one."""
         rows = self.rows
         body = [at for at in range(header + 1, len(rows)) if not _is_blank(rows[at])]
-        if len(headings) == 1:
+        if len(headings) > 1:
+            body = self._without_footer(body)
+        else:
             for gap, at in pairwise(body):
                 if at > gap + 1:
                     reason = "a blank row in a single column is ambiguous; write NA or delete it"
@@ -135,6 +138,23 @@ class _Table:
                 raise BugsError(reason, self._place(self.lines[at]))
         return body
 
+    def _without_footer(self, body: list[int]) -> list[int]:
+        """Drop notes set apart below the table, and refuse a row of totals."""
+        rows, end = self.rows, len(body)
+        while end > 1 and _is_blank(rows[body[end - 1]][1:]):
+            end -= 1
+            if _is_value(rows[body[end]][0]):
+                break
+            if body[end] > body[end - 1] + 1:
+                body = body[:end]
+        last = rows[body[-1]]
+        for column, cell in enumerate(last):
+            above = (rows[at][column : column + 1] for at in body[:-1])
+            if TOTAL.fullmatch(cell) and (cell,) not in above:
+                reason = f"the last row is labelled {cell.strip()}; delete it, or relabel it if it is data"
+                raise BugsError(reason, self._place(self.lines[body[-1]], last[: column + 1]))
+        return body
+
     def columns(self) -> Group:
         header = self._header()
         headings = _headings(self.rows[header])
@@ -148,6 +168,7 @@ class _Table:
                 place = Place(self.source, start, start + len(heading))
                 values = self._values(heading, [row[column] for row in rows], body, column)
                 entries.append(Entry(heading, values, place))
+                start = min(place.end, line.end)
         return assemble(entries)
 
     def _values(

@@ -45,7 +45,7 @@ def _read_bytes(path: Path) -> bytes:
     try:
         if path.stat().st_size <= MAX_FILE_BYTES:
             with path.open("rb") as file:
-                content = file.read(MAX_FILE_BYTES + 1)  # a pipe states no size
+                content = file.read(-1 if path.is_file() else MAX_FILE_BYTES + 1)  # or a pipe
             if len(content) <= MAX_FILE_BYTES:
                 return content
     except (OSError, ValueError) as error:

@@ -42,11 +42,11 @@ def inits_by_chain(given: Any, used: Container[str] | None = None) -> list[Inits
     """Starting values for each mapping or file, and for each `list(...)` in a file of several."""
     chains = []
     for part in given if isinstance(given, list | tuple) else [given]:
-        groups = [chain for group in _groups(part, used) for chain in _chains(group)]
+        groups = _groups(part, used)
         names = [entry.name for group in groups for entry in group]
-        if len(set(names)) == len(names) and groups:  # pieces of one start
+        if len(set(names)) == len(names) and len(groups) > 1:  # pieces of one start
             groups = [[entry for group in groups for entry in group]]
-        chains += [_inits(group, used) for group in groups]
+        chains += [_inits(chain, used) for group in groups for chain in _chains(group)]
     return chains
 
 

@@ -75,8 +75,11 @@ def _structure(call: Call) -> Any:
     if "" in named and sum(argument.name in ("", ".Data") for argument in call.arguments) > 1:
         raise call.refusal("needs .Dim= before its dimensions")
     value, extents = named.get(".Data", named.get("")), named.get(".Dim", named.get("dim"))
-    if isinstance(value, Members) and isinstance(names := named.get(".Names"), Labels):
-        return Members(Entry(name, old.value, old.origin) for name, old in zip(names.all, value))
+    if isinstance(value, Members) and isinstance(first := named.get(".Names"), str):
+        names = first.all if isinstance(first, Labels) else [first]
+        if len(names) != len(value):
+            raise call.refusal(f"has {len(value)} members, but {len(names)} names")
+        return Members(Entry(name, old.value, old.origin) for name, old in zip(names, value))
     if extents is None and any(name.lower() in (".dim", "dim", ".dims") for name in named):
         raise call.refusal("needs its dimensions spelt .Dim")
     if extents is None or isinstance(value, str):
