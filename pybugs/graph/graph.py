@@ -12,12 +12,12 @@ from pybugs.algebra.links import Links
 from pybugs.algebra.memory import Memory
 from pybugs.algebra.ragged import groups_of
 from pybugs.algebra.workspace import Workspace
-from pybugs.errors import BugsError
+from pybugs.errors import BugsError, suggestion
 from pybugs.graph.family import Family
 from pybugs.graph.placing import Placed
 from pybugs.graph.scope import Scope
-from pybugs.graph.variables import Variable
-from pybugs.syntax import names_in
+from pybugs.graph.variables import Frame, Variable
+from pybugs.syntax import names_in, parse_name
 
 
 @dataclass
@@ -52,11 +52,24 @@ class Graph:
         for one in self.placed:
             statement = one.statement
             graph.nodes[statement.target.name]["statements"].append(statement)
-            ends = [end for bound in statement.bounds for end in (bound.low, bound.high)]
-            for name in names_in(statement.right, *ends):
+            for name in names_in(statement.right, *statement.ends):
                 if name.name in graph and (name.slots or name.name not in one.frame.counters):
                     graph.add_edge(name.name, statement.target.name)
         return graph
+
+    def select(self, text: str) -> tuple[Variable, np.ndarray]:
+        """The cells that `b`, `b[2:3]` or `Y[1,]` names, in the shape of that slice."""
+        name, scope = parse_name(text), self.scope
+        if name.name not in self.variables:
+            near = suggestion(name.name, self.variables)
+            raise BugsError(f"the model has no variable {name.name}{near}")
+        try:
+            chosen = scope.select(name, Frame(), scope.extents(name), left=True)
+            cells = scope.addresses(name, Frame(), chosen)
+        except BugsError as error:
+            raise BugsError(f"{text}: {error.reason}") from None
+        shape = [int(extent[0]) for extent in chosen.blank.shape]
+        return self.variables[name.name], cells.reshape(shape)
 
     def shown(self, cells: np.ndarray) -> np.ndarray:
         """The cells, with hidden ones replaced by those that users know them as."""

@@ -14,17 +14,18 @@ from dataclasses import dataclass
 import networkx as nx
 import numpy as np
 
-from pybugs.algebra.links import ordered_components, run_with_numpy
-from pybugs.algebra.memory import COMPUTED, KNOWN, MAX_CELLS, UNDEFINED, UNKNOWN
+from pybugs.algebra.links import ordered_components
+from pybugs.algebra.memory import COMPUTED, KNOWN, UNDEFINED, UNKNOWN
 from pybugs.algebra.ragged import join
 from pybugs.algebra.steps import Plate
 from pybugs.algebra.tensor import Tensor
 from pybugs.errors import BugsError
 from pybugs.graph import relating
-from pybugs.graph.scope import Pending, Scope, Selection
+from pybugs.graph.evaluation import run_on
+from pybugs.graph.scope import MAX_ELEMENTS, Pending, Scope, Selection
 from pybugs.graph.variables import Frame, Variable
 from pybugs.library.function import conform
-from pybugs.syntax import Name, Node, Statement, names_in
+from pybugs.syntax import Apply, Name, Node, Statement, names_in
 
 
 @dataclass(frozen=True)
@@ -48,16 +49,14 @@ class Placer:
         for statement in statements:
             self.defining[statement.target.name].append(statement)
         self.placed: dict[Statement, Placed] = {}
-        self.used = {name.name for s in statements for name in names_in(*_parts(s, True))}
+        parts = (part for statement in statements for part in statement.parts)
+        self.used = {name.name for name in names_in(*parts, *declared)}
         self._rights: dict[Statement, Tensor] = {}
 
     def settle_all(self) -> None:
         for name in self.data:
-            if name not in self.declared or name not in self.defining:
-                if name in self.used or any(
-                    name == n.name for n in names_in(*self.declared.values())
-                ):
-                    self._allocate(name, self.data[name].shape)
+            if name in self.used and not (name in self.declared and name in self.defining):
+                self._allocate(name, self.data[name].shape)
         graph = nx.DiGraph()
         graph.add_nodes_from(self.defining)
         for name, statements in self.defining.items():
@@ -100,7 +99,9 @@ class Placer:
                     raise BugsError(reason, self.defining[blocked[0]][0].target.place)
                 self._allocate(scalars[0], ())
             waiting = blocked
-        for statement in (s for name in names for s in self.defining[name] if not s.random):
+        computing = [s for name in names for s in self.defining[name] if not (s.random or s.binds)]
+        # A solver copies the steps of its relation, so those must exist by then.
+        for statement in sorted(computing, key=lambda s: _has_solver(s.right)):
             if statement in self.placed:
                 self._compute(self.placed[statement])
         steps = space.steps[first_step:]
@@ -126,10 +127,10 @@ class Placer:
 
     def _allocate(self, name: str, shape: tuple[int, ...]) -> None:
         memory = self.scope.space.memory
-        if math.prod(shape) > MAX_CELLS or min(shape, default=0) < 0:
+        if name not in self.data and (math.prod(shape) > MAX_ELEMENTS or min(shape, default=0) < 0):
             size = " × ".join(f"{extent:,}" for extent in shape)
-            reason = f"{name} would have {size} cells; the limit is {MAX_CELLS:,}"
-            raise BugsError(reason, self.defining[name][0].target.place)
+            reason = f"{name} would have {size} cells; the limit is {MAX_ELEMENTS:,}"
+            raise BugsError(reason, self.declared.get(name, self.defining[name][0].target).place)
         self.scope.variables[name] = Variable(name, shape, memory.size)
         cells = memory.allocate(math.prod(shape), UNDEFINED)
         if name in self.data:
@@ -194,6 +195,14 @@ class Placer:
 
     def _mark(self, placed: list[Placed]) -> None:
         memory = self.scope.space.memory
+        if bound := [one for one in placed if one.statement.binds]:
+            target = bound[0].statement.target
+            if len(bound) < len(placed) or target.name in self.data:
+                reason = f"{target.name} is a bound variable here, so it needs a name of its own"
+                raise BugsError(reason, target.place)
+            self.scope.bound += [one.cells for one in bound]
+            memory.kind[join([one.cells for one in bound])] = COMPUTED
+            return
         for random in (False, True):
             alike = [one for one in placed if one.statement.random == random]
             self._refuse_repeats(alike)
@@ -224,7 +233,10 @@ class Placer:
         hint = ""
         if ignored:
             slots = [slot.place.text if slot else "" for slot in target.slots]
-            hint = f"; BUGS has no scratch variables, so write {target.name}[{', '.join(ignored + slots)}]"
+            indexed = f"{target.name}[{', '.join(ignored + slots)}]"
+            hint = (
+                f"; BUGS has no scratch variables, so write {indexed}, or move it out of the loop"
+            )
         raise self._refuse(second, at, f"is defined in more than one pass of the loop{hint}")
 
     def _compute(self, one: Placed) -> None:
@@ -260,7 +272,7 @@ class Placer:
         sources = [np.setdiff1d(links.read_cells, links.write_cells), np.flatnonzero(join(random))]
         open_rows = links.reached(join(sources)) | (links.levels < 0)
         fixed = links.restricted(~open_rows)
-        run_with_numpy(space.schedule(fixed), space.memory.value)
+        run_on(space.memory, space.schedule(fixed))
         space.memory.kind[join([step.writes()[1] for step in fixed])] = KNOWN
         return links.restricted(open_rows)
 
@@ -272,6 +284,8 @@ _GIVEN_AND_COMPUTED = (
 
 
 def _parts(statement: Statement, with_right: bool) -> list[Node | None]:
-    parts: list[Node | None] = [statement.target, *(loop.over for loop in statement.loops)]
-    ends = [end for bound in statement.bounds for end in (bound.low, bound.high)]
-    return [*parts, statement.right, *ends] if with_right else parts
+    return statement.parts if with_right else statement.parts[: 1 + len(statement.loops)]
+
+
+def _has_solver(node: Node) -> bool:
+    return isinstance(node, Apply) and (bool(node.formal) or any(map(_has_solver, node.args)))

@@ -13,93 +13,121 @@ from pybugs.algebra.steps import Plate
 from pybugs.algebra.tensor import Tensor
 from pybugs.errors import BugsError, suggestion
 from pybugs.graph.family import Family, argument, bounds_of
-from pybugs.graph.scope import Scope
-from pybugs.graph.variables import Frame
-from pybugs.library import DISTRIBUTIONS, FUNCTIONS, Distribution
+from pybugs.graph.scope import FORMS, Scope
+from pybugs.graph.variables import Frame, counted
+from pybugs.library import DISTRIBUTIONS, FUNCTIONS, Distribution, ShapeError
 from pybugs.library.discrete import BERNOULLI, POISSON
-from pybugs.library.distribution import UNBOUNDED, Bounds
-from pybugs.library.function import conform, with_rank
-from pybugs.library.relations import LOG_LIKELIHOOD
+from pybugs.library.distribution import UNBOUNDED, Bounds, reading_for
+from pybugs.library.function import broadcast, conform, with_rank
+from pybugs.library.refused import refusal
+from pybugs.library.relations import LOG_LIKELIHOOD, elements_of
 from pybugs.syntax import Apply, Statement
 
 if TYPE_CHECKING:
+    from pybugs.graph.graph import Graph
     from pybugs.graph.placing import Placed
 
 
-def distribution_of(statement: Statement) -> Distribution:
+def readings_of(statement: Statement) -> list[Distribution]:
+    """The distributions of this name and number of arguments. They agree in their ranks."""
     call = statement.right
     assert isinstance(call, Apply)
     readings = DISTRIBUTIONS.get(call.name)
     if not readings:
-        if call.name in FUNCTIONS:
+        if call.name in FUNCTIONS or call.name in FORMS:
             raise BugsError(f"{call.name} is a function; write <- and not ~ before it", call.place)
-        near = suggestion(call.name, DISTRIBUTIONS)
-        raise BugsError(f"there is no distribution {call.name}{near}", call.place)
-    for entry in readings:
-        if len(call.args) == len(entry.parameters) or (entry.variadic and call.args):
-            return entry
+        unknown = f"there is no distribution {call.name}{suggestion(call.name, DISTRIBUTIONS)}"
+        raise BugsError(refusal(call.name) or unknown, call.place)
+    count = len(call.args)
+    if fitting := [e for e in readings if count == len(e.parameters) or (e.variadic and count)]:
+        return fitting
     forms = " or ".join(f"{call.name}({', '.join(entry.parameters)})" for entry in readings)
-    count = f"{len(call.args)} argument{'s' * (len(call.args) != 1)}"
-    raise BugsError(f"{call.name} has {count} here; write {forms}", call.place)
+    raise BugsError(f"{call.name} has {counted(count, 'argument')} here; write {forms}", call.place)
+
+
+def _is_elementwise(statement: Statement) -> bool:
+    return isinstance(statement.right, Apply) and statement.right.name in ("dsum", "dround")
 
 
 def makes_arrays(statement: Statement) -> bool:
-    return distribution_of(statement).rank > 0
+    return readings_of(statement)[0].rank > 0 or _is_elementwise(statement)
 
 
-def _parameters(
-    scope: Scope, statement: Statement, frame: Frame, entry: Distribution
-) -> list[Tensor]:
-    call, found = statement.right, []
+def _parameters(scope: Scope, statement: Statement, frame: Frame) -> list[Tensor]:
+    call, entry = statement.right, readings_of(statement)[0]
     assert isinstance(call, Apply)
+    found = [scope.tensor(arg, frame) for arg in call.args]
+    with scope.blaming(call, frame):
+        if _is_elementwise(statement):
+            return broadcast(found)
+        if call.name == "sum":
+            return elements_of(found)
     domains = list(entry.parameters.items()) * (len(call.args) if entry.variadic else 1)
-    for arg, (name, domain) in zip(call.args, domains):
-        tensor = scope.tensor(arg, frame)
+    for at, (arg, (name, domain)) in enumerate(zip(call.args, domains)):
         with scope.blaming(arg, frame):
-            found.append(with_rank(tensor, domain.rank, f"{name} of {call.name}"))
+            found[at] = with_rank(found[at], domain.rank, f"{name} of {call.name}")
     return found
 
 
 def shape_of_nodes(scope: Scope, statement: Statement, frame: Frame) -> tuple[np.ndarray, ...]:
-    entry = distribution_of(statement)
-    return _shape(scope, statement, frame, entry, _parameters(scope, statement, frame, entry))
-
-
-def _shape(
-    scope: Scope, statement: Statement, frame: Frame, entry: Distribution, parameters: list[Tensor]
-) -> tuple[np.ndarray, ...]:
+    parameters = _parameters(scope, statement, frame)
+    if _is_elementwise(statement):
+        return parameters[0].shape
     with scope.blaming(statement.right, frame):
-        return tuple(entry.shape(*map(argument, parameters))) if entry.shape else ()
+        return _shape(reading_for(readings_of(statement), None, parameters), parameters)
 
 
-def relate(scope: Scope, placed: Placed, is_literal: bool) -> list[Family]:
+def _shape(entry: Distribution, parameters: list[Tensor]) -> tuple[np.ndarray, ...]:
+    return tuple(entry.shape(*map(argument, parameters))) if entry.shape else ()
+
+
+def _whole_family(scope: Scope, placed: Placed) -> Family:
+    statement, frame, layout = placed.statement, placed.frame, placed.layout
+    readings, parameters = readings_of(statement), _parameters(scope, statement, frame)
+    name = readings[0].name
+    with scope.blaming(statement.target, frame):
+        if _is_elementwise(statement):
+            conform(layout, parameters[0], f"the left side and the arguments of {name}")
+            frame, layout = frame.take(layout.row), Tensor(scope.space, layout.expr, layout.count)
+            parameters = [layout.like(parameter.expr) for parameter in parameters]
+        elif not readings[0].rank and (layout.sizes != 1).any():
+            reason = f"{name} makes one number, but the left side is an array; write a loop over it"
+            raise ShapeError(reason, layout.sizes != 1)
+        layout = with_rank(layout, readings[0].rank, f"a node from {name}")
+    with scope.blaming(statement.right, frame):
+        entry = reading_for(
+            readings, layout.like(scope.space.memory.read(placed.cells)), parameters
+        )
+        shape = _shape(entry, parameters)
+    with scope.blaming(statement.target, frame):
+        conform(layout, layout.shaped(*shape), f"the left side and {entry.name}")
+    return Family(entry, statement, frame, layout, placed.cells, tuple(parameters))
+
+
+def relate(graph: Graph, placed: Placed, is_literal: bool) -> list[Family]:
     """The statement's nodes, split into those that are observed and those that are not.
 
     `is_literal` says that the text itself fixes their values, as in the ones and zeros tricks.
     """
-    statement, frame, memory = placed.statement, placed.frame, scope.space.memory
-    entry, target = distribution_of(statement), statement.target
+    scope, memory, target = graph.scope, graph.memory, placed.statement.target
     if (computed := memory.kind[placed.cells] == COMPUTED).any():
         at = int(np.argmax(computed))
         element = scope.variables[target.name].label(placed.cells[at])
         reason = f"{element} is defined by both ~ and <-, which needs the <- to read data only"
-        raise BugsError(reason, target.place, frame.note(placed.layout.row[at]))
-    parameters = _parameters(scope, statement, frame, entry)
-    with scope.blaming(target, frame):
-        layout = with_rank(placed.layout, entry.rank, f"a node from {entry.name}")
-        shape = _shape(scope, statement, frame, entry, parameters)
-        conform(layout, layout.shaped(*shape), f"the left side and {entry.name}")
+        raise BugsError(reason, target.place, placed.frame.note(placed.layout.row[at]))
+    family = _whole_family(scope, placed)
+    entry = family.distribution
     if entry is LOG_LIKELIHOOD:
         blank = placed.cells[memory.kind[placed.cells] == UNKNOWN]
         memory.kind[blank], memory.value[blank] = KNOWN, 0
-    family = Family(entry, statement, frame, layout, placed.cells, tuple(parameters))
     trick = {BERNOULLI: 1, POISSON: 0}.get(entry)
     if is_literal and trick is not None and (memory.value[placed.cells] == trick).all():
         family = replace(family, lenient=True)
     observed = family.observed
-    families = [_with_truncation(scope, one) for one in family.where(observed)]
+    seen = replace(family, distribution=entry.when_observed or entry)
+    families = [_with_truncation(scope, one) for one in seen.where(observed)]
     for one in family.where(~observed):
-        families += _unobserved(scope, _with_truncation(scope, one))
+        families += _unobserved(graph, _with_truncation(scope, one))
     return families
 
 
@@ -124,22 +152,20 @@ def _with_truncation(scope: Scope, family: Family) -> Family:
     return replace(family, truncation=bounds)
 
 
-def _unobserved(scope: Scope, family: Family) -> list[Family]:
-    space, entry = scope.space, family.distribution
+def _unobserved(graph: Graph, family: Family) -> list[Family]:
+    scope, space, entry = graph.scope, graph.space, family.distribution
     if entry.function:
         space.memory.kind[family.cells] = COMPUTED
         space.steps.append(Plate(family.cells, entry.function(*family.arguments)))
         return []
     if entry.constrain:
-        shown, family = (
-            family,
-            replace(family, cells=space.memory.allocate(len(family.cells), UNKNOWN)),
-        )
-        space.memory.kind[shown.cells] = COMPUTED
+        shown = family.cells
+        family = replace(family, cells=space.memory.allocate(len(shown), UNKNOWN))
+        space.memory.kind[shown] = COMPUTED
+        graph.hidden.append((shown, family.cells))
         with scope.blaming(family.statement.right, family.frame):
-            space.steps.append(
-                Plate(shown.cells, entry.constrain(family.value, *family.arguments).expr)
-            )
+            value = entry.constrain(argument(family.value), *family.arguments)
+        space.steps.append(Plate(shown, value.expr if isinstance(value, Tensor) else value))
     low, high = _bounds(scope, family, "IC")
     if (low, high) == UNBOUNDED:
         return [family]

@@ -5,27 +5,39 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from pybugs.algebra.compound import pick
 from pybugs.algebra.expr import Expr, const, wrap
-from pybugs.algebra.memory import KNOWN, MAX_CELLS, UNDEFINED
+from pybugs.algebra.memory import UNDEFINED
 from pybugs.algebra.ragged import expand_rows
 from pybugs.algebra.tensor import Tensor
 from pybugs.algebra.traverse import distinct_rows, evaluate, mixed
 from pybugs.algebra.workspace import Workspace
 from pybugs.errors import BugsError, suggestion
-from pybugs.graph.variables import Frame, Variable, label, number
+from pybugs.graph.variables import Frame, Variable, counted, label, number
 from pybugs.library import DISTRIBUTIONS, FUNCTIONS, ShapeError
 from pybugs.library.function import broadcast, with_rank
+from pybugs.library.refused import refusal
 from pybugs.syntax import Apply, Loop, Name, Node, Number, names_in
 
-MAX_ROWS = 50_000_000  # of one statement, elements of arrays included
+MAX_PASSES = 10_000_000  # through the loops around one statement
+MAX_ELEMENTS = 50_000_000  # of one variable, or of one expression in all its passes
 
 # Functions that need more than their arguments' values, such as `cut`.
 FORMS: dict[str, Callable[[Scope, Apply, Frame], Tensor]] = {}
+
+
+_FROM_R = {
+    "expit": "ilogit(x)", "invlogit": "ilogit(x)", "inv.logit": "ilogit(x)",
+    "inv_logit": "ilogit(x)", "solve": "inverse(M)", "lgamma": "loggam(x)",
+    "lfactorial": "logfact(x)", "gamma": "exp(loggam(x))", "factorial": "exp(logfact(x))",
+    "floor": "trunc(x), which rounds toward 0", "var": "pow(sd(x), 2)", "log10": "log(x) / log(10)",
+    "nrow": "dim(M), a vector", "ncol": "dim(M), a vector",
+}  # fmt: skip
 
 
 class Pending(Exception):
@@ -49,6 +61,15 @@ class Scope:
         # Reads of cells that nothing had defined yet; a later statement still may.
         self._doubtful: list[tuple[Name, Frame, np.ndarray, np.ndarray]] = []
         self._frames: dict[tuple[Loop, ...], Frame] = {(): Frame()}
+        self.bound: list[np.ndarray] = []  # the cells of bound variables, like x in F(x)
+        self.deferred: list[Callable[[Any], None]] = []  # definitions that need the whole graph
+        self.reports: list[tuple[Apply, np.ndarray]] = []  # cells that no density may read
+
+    @cached_property
+    def block_cell(self) -> np.ndarray:
+        """The bound variable that `piecewise` reads: which block of an ODE is being solved."""
+        self.bound.append(self.space.memory.allocate(1))
+        return self.bound[-1]
 
     @contextmanager
     def blaming(self, node: Node, frame: Frame) -> Iterator[None]:
@@ -70,7 +91,12 @@ class Scope:
         if loop.counter in outer.counters:
             reason = f"{loop.counter} is already the counter of an enclosing loop"
             raise BugsError(reason, loop.over.place)
-        over, values = self.whole_numbers(loop.over, outer, "a loop's range")
+        if isinstance(loop.over, Apply) and loop.over.name == ":":
+            over = self._range(loop.over, outer, MAX_PASSES)
+        else:
+            over = self.tensor(loop.over, outer)
+            _limit(over.sizes, loop.over, MAX_PASSES)
+        values = self._whole(over, loop.over, outer, "a loop's range")
         return Frame(over.count, outer.take(over.row).counters | {loop.counter: values})
 
     def tensor(self, node: Node, frame: Frame) -> Tensor:
@@ -84,30 +110,39 @@ class Scope:
             return FORMS[node.name](self, node, frame)
         readings = FUNCTIONS.get(node.name)
         if not readings:
-            raise BugsError(self._no_function(node.name), node.place)
+            raise BugsError(self._no_function(node), node.place)
         function = next((f for f in readings if f.accepts(len(node.args))), None)
         if function is None:
+            if node.name in DISTRIBUTIONS and readings[0].derived:
+                raise BugsError(self._no_function(node), node.place)
             forms = " or ".join(reading.signature for reading in readings)
-            raise BugsError(
-                f"{node.name} has {len(node.args)} arguments; write {forms}", node.place
-            )
+            given = counted(len(node.args), "argument")
+            raise BugsError(f"{node.name} has {given}; write {forms}", node.place)
         if not function.elementwise and (fewer := _distinct_frame(node, frame)):
             return self.tensor(node, fewer[0]).take(fewer[1])
         args = [self.tensor(arg, frame) for arg in node.args]
         blank = Tensor(self.space, const(0.0), frame.count)
         with self.blaming(node, frame):
+            if function.caution and (caution := function.caution(*args)):
+                self.warnings.append(f"{node.place}: {caution}")
             if function.elementwise and args:
                 args = broadcast(args)
                 return args[0].like(function.formula(*(arg.expr for arg in args)))
             result = function.formula(*args)
         return result if isinstance(result, Tensor) else blank.like(result)
 
-    def _no_function(self, name: str) -> str:
+    def _no_function(self, node: Apply) -> str:
+        name = node.name
         if name in DISTRIBUTIONS:
             return f"{name} is a distribution; write ~ and not <- before it"
         if name in self.defined | self.given:
             return f"{name} is no function; indices go in square brackets"
-        return f"there is no function {name}{suggestion(name, [*FUNCTIONS, *FORMS])}"
+        if node.formal:
+            return f"{node.place.text} can only be an argument of integral, solution or ode"
+        if name in _FROM_R:
+            return f"there is no function {name}; BUGS has {_FROM_R[name]}"
+        plain = [other for other, readings in FUNCTIONS.items() if not readings[0].derived]
+        return refusal(name) or f"there is no function {name}{suggestion(name, [*plain, *FORMS])}"
 
     def number(self, node: Node, frame: Frame, what: str) -> Expr:
         tensor = self.tensor(node, frame)
@@ -149,13 +184,13 @@ class Scope:
             raise BugsError(f"{reason}, but {what} must be whole", node.place, frame.note(row))
         return nearest.astype(np.int64)
 
-    def _range(self, node: Apply, frame: Frame) -> Tensor:
+    def _range(self, node: Apply, frame: Frame, most: int = MAX_ELEMENTS) -> Tensor:
         scalars = [
             Tensor(self.space, self.number(e, frame, "an end"), frame.count) for e in node.args
         ]
         first, last = (self._whole(s, e, frame, "a range") for s, e in zip(scalars, node.args))
         sizes = np.maximum(last - first + 1, 0)
-        _limit(sizes, node)
+        _limit(sizes, node, most)
         rows, position = expand_rows(sizes)
         return scalars[0].shaped(sizes).like(const(first[rows] + position))
 
@@ -226,8 +261,8 @@ class Scope:
         long = tuple(extent for extent in shape if extent != 1)
         if len(long) == len(node.slots) or not long:
             return long or (1,) * len(node.slots)
-        has = f"has {len(shape)} dimension{'s' * (len(shape) != 1)}"
-        raise BugsError(f"{node.name} {has}, but {len(node.slots)} here", node.place)
+        has = counted(len(shape), "dimension")
+        raise BugsError(f"{node.name} has {has}, but {len(node.slots)} here", node.place)
 
     def _read(self, node: Name, frame: Frame) -> Tensor:
         if node.name in frame.counters and not (
@@ -240,6 +275,9 @@ class Scope:
             if node.name in self.defined:
                 raise Pending(node)
             near = suggestion(node.name, [*sorted(self.defined | self.given), *frame.counters])
+            near = {"pi": "; write pi()", "TRUE": "; write 1", "FALSE": "; write 0"}.get(
+                node.name, near
+            )
             raise BugsError(f"{node.name} is in neither the model nor the data{near}", node.place)
         extents, memory = self.extents(node), self.space.memory
         chosen = self.select(node, frame, extents)
@@ -268,6 +306,7 @@ class Scope:
                 if node.name in self.given:
                     state = "is missing (NA) in the data; give it a value, or a distribution"
                 raise BugsError(f"{element} {state}", node.place, frame.note(rows[at]))
+        self._doubtful.clear()
 
     def element(self, node: Node, frame: Frame, row: int) -> str:
         """The text of a node, with the values of its indices in one row."""
@@ -296,14 +335,11 @@ class Scope:
         listed = ", ".join(map(number, values))
         return text if listed == text else f"{text} = {f'({listed})' if tensor.shape else listed}"
 
-    def is_known(self, cells: np.ndarray) -> np.ndarray:
-        return self.space.memory.kind[cells] == KNOWN
 
-
-def _limit(sizes: np.ndarray, node: Node) -> None:
-    if (total := sizes.sum(dtype=float)) > min(MAX_ROWS, MAX_CELLS):
-        reason = f"this makes {total:,.0f} elements, past the limit of {MAX_ROWS:,} a statement"
-        raise BugsError(reason, node.place)
+def _limit(sizes: np.ndarray, node: Node, most: int = MAX_ELEMENTS) -> None:
+    if (total := sizes.sum(dtype=float)) > most:
+        what = "passes through a loop" if most == MAX_PASSES else "elements"
+        raise BugsError(f"this makes {total:,.0f} {what}; the limit is {most:,}", node.place)
 
 
 def _distinct_frame(node: Node, frame: Frame) -> tuple[Frame, np.ndarray] | None:

@@ -13,6 +13,10 @@ def number(value: float) -> str:
     return "NA" if math.isnan(value) else f"{value:.6g}" if value % 1 else f"{value:.15g}"
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
 def label(name: str, indices: Iterable[float]) -> str:
     """`b[2,1]`, from indices that count from 1."""
     inside = ",".join(number(float(index)) for index in indices)

@@ -1,6 +1,6 @@
 """Model text to a small frozen syntax tree with source positions."""
 
-from pybugs.syntax.parser import parse
+from pybugs.syntax.parser import parse, parse_name, split_list
 from pybugs.syntax.tree import Apply, Bound, Loop, Name, Node, Number, Statement, Text, names_in
 
 __all__ = [
@@ -14,4 +14,6 @@ __all__ = [
     "Text",
     "names_in",
     "parse",
+    "parse_name",
+    "split_list",
 ]

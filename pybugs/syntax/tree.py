@@ -31,6 +31,12 @@ class Apply:
     args: tuple[Node, ...]
     place: Place
 
+    @property
+    def formal(self) -> Name | None:
+        """For `F(x)` or `D(C[k], t)`, the hidden variable that holds its value: its last argument."""
+        last = self.args[-1] if self.args else None
+        return last if isinstance(last, Name) and "(" in last.name else None
+
 
 Node = Number | Name | Apply
 
@@ -62,7 +68,15 @@ class Statement:
     random: bool = False
     bounds: tuple[Bound, ...] = ()
     loops: tuple[Loop, ...] = ()
-    formal: Apply | None = None  # the left side of `D(C[k], t) <-` or `F(x) <-`
+    binds: bool = False  # only says that the target is a bound variable, like x in `F(x) <-`
+
+    @property
+    def ends(self) -> list[Node | None]:
+        return [end for bound in self.bounds for end in (bound.low, bound.high)]
+
+    @property
+    def parts(self) -> list[Node | None]:
+        return [self.target, *(loop.over for loop in self.loops), self.right, *self.ends]
 
 
 @dataclass(frozen=True)

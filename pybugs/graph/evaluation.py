@@ -1,0 +1,44 @@
+"""Running steps a few times, outside the sampler."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from pybugs.algebra.links import run_with_numpy
+from pybugs.algebra.memory import Memory
+from pybugs.algebra.steps import Recursion, flatten
+from pybugs.kernels.program import Linker
+from pybugs.kernels.state import new_state
+from pybugs.native import HEADER, run
+
+_LONGEST_BY_NUMPY = 150  # levels of a recursion; a longer one is worth compiling
+
+
+def _needs_compiling(schedule: list[Any]) -> bool:
+    levels = sum(len(np.unique(item.levels)) for item in schedule if isinstance(item, Recursion))
+    return levels > _LONGEST_BY_NUMPY or any(step.random for step in flatten(schedule))
+
+
+def runner(schedule: list[Any]) -> Callable[[np.ndarray], object]:
+    """A function that runs the steps on a state vector, by numpy unless compiling is quicker."""
+    if not _needs_compiling(schedule):
+        return lambda state: run_with_numpy(schedule, state)
+    linker = Linker()
+    program = linker.program(schedule)
+    linker.link()
+    # The linker owns the machine code, so it must live as long as this function.
+    return lambda state, _alive=linker: run(state, program)  # type: ignore[misc]
+
+
+def run_on(memory: Memory, schedule: list[Any], seed: int = 0) -> None:
+    """Run the steps once, and keep their results in the memory."""
+    if not _needs_compiling(schedule):
+        run_with_numpy(schedule, memory.value)
+        return
+    bits = np.random.SFC64(seed)
+    state = new_state(memory, bits)
+    runner(schedule)(state)
+    memory.value[HEADER:] = state[HEADER : memory.size]

@@ -1,0 +1,56 @@
+"""A whole program: its data block is run, and its model becomes a graph."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from pybugs.algebra.memory import UNKNOWN
+from pybugs.errors import BugsError
+from pybugs.graph.build import build_graph, literal_names
+from pybugs.graph.evaluation import run_on
+from pybugs.graph.graph import Graph
+from pybugs.syntax import Text, names_in
+
+_MOST_LISTED = 12
+
+
+def graph_of(
+    text: Text, data: Mapping[str, np.ndarray], *, seed: int = 0, deviance: bool = False
+) -> tuple[Graph, dict[str, np.ndarray]]:
+    """The graph, and the data together with the results of the data block.
+
+    `seed` is for a data block that simulates. `deviance` asks for the variable of that name.
+    """
+    if not text.model:
+        raise BugsError(f"{text.source.name} holds no statements of a model")
+    statements, warnings = [*text.data, *text.model], list(text.warnings)
+    parts = (part for statement in statements for part in statement.parts)
+    used = {name.name for name in names_in(*parts, *text.declared)}
+    if unused := [name for name in data if name not in used]:
+        more = f" and {len(unused) - _MOST_LISTED} more" * (len(unused) > _MOST_LISTED)
+        warnings.append(f"the model does not use the data {', '.join(unused[:_MOST_LISTED])}{more}")
+    literal, data = literal_names(statements, data), dict(data)
+    if text.data:
+        block = build_graph(text.data, data, text.declared)
+        _simulate(block, seed)
+        warnings += block.scope.warnings
+        for name in block.scope.defined & block.variables.keys():
+            variable = block.variables[name]
+            data[name] = block.memory.value[variable.cells].reshape(variable.shape)
+    graph = build_graph(text.model, data, text.declared, literal, deviance)
+    graph.scope.warnings[:] = dict.fromkeys([*warnings, *graph.scope.warnings])
+    return graph, data
+
+
+def _simulate(block: Graph, seed: int) -> None:
+    space, draws = block.space, []
+    for family in block.families:
+        for open_nodes in family.where(np.bincount(family.writes()[0], minlength=family.count) > 0):
+            whole = (space.memory.kind[open_nodes.cells] == UNKNOWN).all()
+            if not (whole and open_nodes.can_draw) or family.mutual:
+                reason = f"a data block cannot simulate this node from {family.distribution.name}"
+                raise open_nodes.refuse(reason, 0)
+            draws.append(open_nodes.draw())
+    run_on(space.memory, space.schedule([*space.steps, *draws]), seed)
