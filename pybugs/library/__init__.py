@@ -1,10 +1,25 @@
 """Distributions and functions, by family. Importing a family enters it in the tables."""
 
-from pybugs.library import continuous, discrete, multivariate, relations, spatial, standard
+from pybugs.library import (  # noqa: F401
+    continuous,
+    counts,
+    discrete,
+    kriging,
+    multivariate,
+    numerical,
+    relations,
+    reliability,
+    spatial,
+    stable,
+    standard,
+    subsets,
+    uncommon,
+)
+from pybugs.library.derived import derive_functions
 from pybugs.library.distribution import DISTRIBUTIONS, Distribution
 from pybugs.library.function import FUNCTIONS, Function, ShapeError
 
-__all__ = [
-    "DISTRIBUTIONS", "FUNCTIONS", "Distribution", "Function", "ShapeError", "continuous",
-    "discrete", "multivariate", "relations", "spatial", "standard",
-]  # fmt: skip
+for _spelling in DISTRIBUTIONS:
+    derive_functions(_spelling)
+
+__all__ = ["DISTRIBUTIONS", "FUNCTIONS", "Distribution", "Function", "ShapeError"]

@@ -24,6 +24,10 @@ Bounds = tuple[Expr, Expr]
 UNBOUNDED: Bounds = (wrap(-math.inf), wrap(math.inf))
 
 
+def anywhere(*_: Any) -> Bounds:
+    return UNBOUNDED
+
+
 @dataclass(frozen=True)
 class Domain:
     """The values that a parameter, or each of its elements, may take."""
@@ -59,7 +63,7 @@ class Distribution:
     log_density: Formula  # (x, *parameters), inside the support, with every constant
     aliases: tuple[str, ...] = ()
     discrete: bool = False
-    support: Formula = lambda *_: UNBOUNDED  # (*parameters) -> inclusive ends, for each cell
+    support: Formula = anywhere  # (*parameters) -> inclusive ends, for each cell
     rules: tuple[Rule, ...] = ()
     log_tails: Formula | None = None  # (x, *parameters) -> log P(X ≤ x), log P(X > x)
     quantile: Formula | None = None  # (log p, log(1 - p), *parameters); default: bisection
@@ -164,14 +168,48 @@ def reparameterised(
     """Enter `base` under other parameters, which `convert` turns into its own."""
 
     def converting(formula: Formula, skip: int) -> Formula:
-        return lambda *args: formula(*args[:skip], *convert(*args[skip:]))
+        def converted(*args: Any) -> Any:
+            own = (p if isinstance(p, Tensor) else wrap(p) for p in convert(*args[skip:]))
+            return formula(*args[:skip], *own)
+
+        return converted
 
     leading = {"log_density": 1, "log_tails": 1, "edge_mass": 1, "quantile": 2}
     leading |= dict.fromkeys(("support", "draw", "typical", "shape"), 0)
     own = {field: getattr(base, field) for field in leading}
-    changed = {field: converting(f, leading[field]) for field, f in own.items() if f}
+    changed = {
+        field: converting(f, leading[field]) for field, f in own.items() if f and f is not anywhere
+    }
     changed |= {"aliases": (), "rules": (), "fits": None} | rest
     return enter(replace(base, name=name, about=about, parameters=parameters, **changed))
+
+
+def rescaled(
+    base: Distribution, name: str, about: str, parameters: dict[str, Domain], convert: Formula
+) -> Distribution:
+    """Enter location + scale × `base`; `convert` gives those two and the base's parameters."""
+
+    def log_density(x: Expr, location: Expr, scale: Expr, *own: Expr) -> Expr:
+        return base.log_density((x - location) / scale, *own) - log(scale)
+
+    def log_tails(x: Expr, location: Expr, scale: Expr, *own: Expr) -> Any:
+        assert base.log_tails
+        return base.log_tails((x - location) / scale, *own)
+
+    def moved(formula: Formula | None, skip: int = 0) -> Formula | None:
+        if formula is None:
+            return None
+        return lambda *a: a[skip] + a[skip + 1] * formula(*a[:skip], *a[skip + 2 :])
+
+    def support(location: Expr, scale: Expr, *own: Expr) -> list[Expr]:
+        ends = zip(base.ends(own), UNBOUNDED)
+        return [end if end is endless else location + scale * end for end, endless in ends]
+
+    general = Distribution(
+        name, about, {}, log_density, support=support, log_tails=log_tails,
+        quantile=moved(base.quantile, 2), draw=moved(base.draw), typical=moved(base.typical),
+    )  # fmt: skip
+    return reparameterised(general, name, about, parameters, convert)
 
 
 def reading_for(

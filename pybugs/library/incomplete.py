@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from pybugs.algebra.elementary import log
+from pybugs.algebra.compound import fold
+from pybugs.algebra.elementary import log, log_add_exp
 from pybugs.algebra.expr import Expr, Operand, Primitive, Range, primitive, wrap
 from pybugs.algebra.logic import where
 from pybugs.algebra.special import lgamma, log_rising
@@ -85,3 +87,9 @@ def beta_tails(first: Operand, second: Operand, x: Expr, rest: Expr) -> tuple[Ex
     small, large = where(a < b, a, b), where(a < b, b, a)
     front = a * log(x) + b * log(rest) + log_rising(large, small) - lgamma(small)
     return both_tails(low, front + log(ratio))
+
+
+def log_sum(first: Operand, last: Operand, term: Callable[[Expr], Expr]) -> Expr:
+    """The logarithm of the sum of exp(term(j)) for j from `first` to `last`."""
+    count = wrap(last) - first + 1
+    return fold(count, -math.inf, lambda k, total: log_add_exp(total, term(k + first)))

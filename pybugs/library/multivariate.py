@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from pybugs.algebra import draws
-from pybugs.algebra.elementary import exp, log, sqrt
-from pybugs.algebra.expr import TINY, Expr, Range, wrap
+from pybugs.algebra.elementary import exp, log, log1p, sqrt
+from pybugs.algebra.expr import TINY, Expr, Operand, Range, wrap
 from pybugs.algebra.logic import equal, maximum, times, where
 from pybugs.algebra.matrices import cholesky, inverse, log_det
-from pybugs.algebra.special import LOG_ROOT_TWO_PI, lgamma, log_factorial
+from pybugs.algebra.special import LOG_ROOT_TWO_PI, lgamma, log_factorial, log_rising
 from pybugs.algebra.steps import ArrayFunction
-from pybugs.algebra.tensor import Tensor, concatenate, matrix_product, transpose
-from pybugs.library.continuous import floor_mass
+from pybugs.algebra.tensor import Tensor, concatenate, diagonal, matrix_product, transpose
+from pybugs.library.continuous import floor_mass, gamma_draw
 from pybugs.library.distribution import (
     MATRIX,
     NON_NEGATIVE,
@@ -60,6 +60,24 @@ def normal_terms(x: Tensor, mu: Tensor, precision: Tensor, log_det_of: Any = Non
     return [form.like(-0.5 * form.expr), 0.5 * determinant - LOG_ROOT_TWO_PI * x.sizes]
 
 
+def covariance_terms(x: Tensor, mu: Tensor, covariance: Tensor, tau: Operand = 1) -> list[Any]:
+    """For the covariance divided by tau."""
+    precision = inverse(covariance)
+    determinant = x.sizes * log(tau) - log_det(covariance).expr
+    return normal_terms(x, mu, precision.like(precision.expr * precision.spread(tau)), determinant)
+
+
+def student_terms(x: Tensor, mu: Tensor, precision: Tensor, k: Expr) -> Expr:
+    form, half = quadratic_form(x.like(x.expr - mu.expr), precision).sum(), 0.5 * x.sizes
+    constant = log_rising(0.5 * k, half) - half * log(k * math.pi) + 0.5 * log_det(precision).expr
+    return constant - (0.5 * k + half) * log1p(form / k)
+
+
+def student_draw(mu: Tensor, precision: Tensor, k: Expr) -> Tensor:
+    scale = mu.scalar(gamma_draw(0.5 * k, 0.5 * k) ** -0.5).stored().expr
+    return mu.like(mu.expr + mu.spread(scale) * correlated_noise(inverse(precision)))
+
+
 def correlated_noise(covariance: Tensor) -> Expr:
     noise = covariance.shaped(covariance.shape[0], 1).like(draws.normal()).stored()
     return matrix_product(cholesky(covariance), noise).expr
@@ -88,6 +106,21 @@ def wishart_draw(scale: Tensor, k: Expr) -> Tensor:
     lower = scale.like(where((i == j) * 1.0, root, draws.normal() * (i > j))).stored()
     factor = matrix_product(cholesky(inverse(scale)), lower).stored()
     return matrix_product(factor, transpose(factor))
+
+
+def scaled_wishart_terms(x: Tensor, a: Tensor, k: Expr) -> list[Any]:
+    """Huang and Wand's (2013) prior, with the scales of its diagonal integrated out."""
+    degrees = k + a.sizes - 1
+    normaliser, power = log_multivariate_gamma(0.5 * degrees, x), 0.5 * (degrees + 1)
+    each = a.spread(power) * log(a.spread(k) * diagonal(x).expr + a.expr**-2) + log(a.expr)
+    shared = lgamma(power) + 0.5 * degrees * log(k) - 0.5 * math.log(math.pi)
+    return [a.like(-each - normaliser.expr), a.sizes * shared + (0.5 * k - 1) * log_det(x).expr]
+
+
+def scaled_wishart_draw(a: Tensor, k: Expr) -> Tensor:
+    scales = a.like(2 * a.spread(k) * gamma_draw(0.5, a.expr**-2)).stored()
+    scale = a.build([a.sizes] * 2, lambda row, i, j: scales.at(row, i) * (i == j))
+    return wishart_draw(scale, k + a.sizes - 1)
 
 
 def dirichlet_terms(x: Tensor, a: Tensor) -> list[Any]:
@@ -139,6 +172,41 @@ MULTIVARIATE_NORMAL = distribution(
     draw=lambda mu, precision: mu.like(mu.expr + correlated_noise(inverse(precision))),
     typical=lambda mu, precision: mu,
 )
+distribution(
+    "dmnorm.vcov",
+    "multivariate normal with mean mu and covariance matrix S",
+    {"mu": VECTOR, "S": MATRIX},
+    rank=1,
+    shape=vector_and_matrix,
+    rules=(positive_definite("S", 1),),
+    log_density=covariance_terms,
+    draw=lambda mu, covariance: mu.like(mu.expr + correlated_noise(covariance)),
+    typical=lambda mu, covariance: mu,
+)
+distribution(
+    "dmt",
+    "multivariate t with location mu, inverse scale matrix P and k degrees of freedom",
+    {"mu": VECTOR, "P": MATRIX, "k": POSITIVE},
+    rank=1,
+    shape=vector_and_matrix,
+    rules=(positive_definite("P", 1),),
+    log_density=student_terms,
+    draw=student_draw,
+    typical=lambda mu, precision, k: mu,
+)
+_DEFINITE = Rule(lambda x, *_: _is_definite(x), "allows only symmetric positive definite matrices")
+distribution(
+    "dscaled.wishart",
+    "a precision matrix whose standard deviations are half-t with scales a and k degrees of freedom",
+    {"a": POSITIVE.array(), "k": POSITIVE},
+    rank=2,
+    shape=lambda a, k: (a.sizes, a.sizes),
+    geometry="positive definite",
+    rules=(_DEFINITE,),
+    log_density=scaled_wishart_terms,
+    draw=scaled_wishart_draw,
+    typical=lambda a, k: a.build([a.sizes] * 2, lambda row, i, j: a.at(row, i) ** -2 * (i == j)),
+)
 WISHART = distribution(
     "dwish",
     "Wishart with mean k times the inverse of R",
@@ -149,7 +217,7 @@ WISHART = distribution(
     rules=(
         positive_definite("R", 0),
         Rule(lambda x, scale, k: k > scale.shape[0] - 1.0, "needs {k} above the dimension less 1"),
-        Rule(lambda x, *_: _is_definite(x), "allows only symmetric positive definite matrices"),
+        _DEFINITE,
     ),
     log_density=wishart_terms,
     draw=wishart_draw,
