@@ -20,6 +20,7 @@ from pybugs.library.distribution import DISTRIBUTIONS, Distribution
 from pybugs.library.function import FUNCTIONS, Function, ShapeError
 
 for _spelling in DISTRIBUTIONS:
-    derive_functions(_spelling)
+    if f"d{_spelling}" not in DISTRIBUTIONS:  # gen.gamma is dgen.gamma
+        derive_functions(_spelling)
 
 __all__ = ["DISTRIBUTIONS", "FUNCTIONS", "Distribution", "Function", "ShapeError"]

@@ -24,7 +24,7 @@ def halvings(a: Cells, n: int) -> int:
         for j in range(n):
             total += abs(a[i * n + j])
         norm = max(norm, total)
-    return int(math.ceil(math.log2(2 * norm))) if 0.5 < norm < 1e300 else 0
+    return math.ceil(math.log2(2 * norm)) if 0.5 < norm < 1e300 else 0
 
 
 @routine
