@@ -8,6 +8,7 @@ so substituting into an expression and building it again is all the rewriting th
 from __future__ import annotations
 
 import math
+import threading
 import weakref
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
@@ -139,6 +140,7 @@ class Primitive:
 
 PRIMITIVES: dict[str, Primitive] = {}
 _EXISTING: weakref.WeakValueDictionary[Hashable, Expr] = weakref.WeakValueDictionary()
+_CREATING = threading.Lock()
 
 
 def primitive(name: str, numpy: Callable[..., Any] | None = None, **formulas: Any) -> Primitive:
@@ -150,19 +152,19 @@ def node(op: str, args: tuple[Expr, ...], known: Range, data: Any = None, key: A
     """The one expression of this form, unsimplified. `key` stands for `data` if that is an array."""
     identity = (op, tuple(map(id, args)), known, data if key is None else key)
     found = _EXISTING.get(identity)
-    if found is None:
-        found = _EXISTING[identity] = Expr()
-        found.op, found.args, found.data, found.range = op, args, data, known
-        random = op in PRIMITIVES and PRIMITIVES[op].random
-        rows = data[0] if op == "pick" else data
-        found.varies = random or isinstance(rows, np.ndarray) or any(a.varies for a in args)
-        found.pure = (
-            not random and op not in ("load", "pick", "slope") and all(a.pure for a in args)
-        )
-        found.free = frozenset([found] if op == "variable" else ()).union(*(a.free for a in args))
-        if op == "fold":
-            found.free -= set(args[3:])
-    return found
+    if found is not None:
+        return found
+    new = Expr()
+    new.op, new.args, new.data, new.range = op, args, data, known
+    random = op in PRIMITIVES and PRIMITIVES[op].random
+    rows = data[0] if op == "pick" else data
+    new.varies = random or isinstance(rows, np.ndarray) or any(arg.varies for arg in args)
+    new.pure = not random and op not in ("load", "pick", "slope") and all(arg.pure for arg in args)
+    new.free = frozenset([new] if op == "variable" else ()).union(*(arg.free for arg in args))
+    if op == "fold":
+        new.free -= set(args[3:])
+    with _CREATING:
+        return _EXISTING.setdefault(identity, new)
 
 
 def collapse(values: Any) -> tuple[Any, Hashable]:

@@ -89,6 +89,10 @@ class Term:
         return replace(self, owner=self.owner[rows], expr=take(self.expr, rows))
 
 
+class Share(Term):
+    """A term that is added not to the log density but to its owner, a cell of some table."""
+
+
 @dataclass(frozen=True)
 class ArrayFunction:
     """A routine `(state, x: Cells, size: int, y: Cells)` from a run of cells to another.

@@ -12,10 +12,12 @@ from pybugs.algebra.expr import load
 from pybugs.algebra.steps import Call, Plate, Recursion, Term
 from pybugs.kernels.emit import Output, emit
 from pybugs.native import ENTRY_WORDS, Ints, Routine, RowCount, Rows, State, invoke, routine, shift
-from pybugs.native.machine import Loaded, assemble
+from pybugs.native.machine import LOCK, Loaded, assemble
 from pybugs.native.routine import pointer
 
 _CALL_COST = 10
+_MOST_RECENT = 2000
+_RECENT: dict[str, tuple[Loaded, int]] = {}
 
 
 @dataclass(frozen=True, eq=False)
@@ -163,16 +165,28 @@ class Linker:
     def link(self) -> None:
         """Compile the kernels that are new, and complete the programs that call them."""
         new = list(self._names.items())[len(self._addresses) - 1 :]
-        if new:
-            signature = "(ptr %state, ptr %args, ptr %rows, i64 %count) nounwind"
-            bodies = [f"define double @kernel{n}{signature} {{\n{body}\n}}" for body, n in new]
-            code = Loaded(assemble("\n".join([*self._declarations.values(), *bodies]), effort=1))
-            self._kept.append(code)
-            self._addresses += [code.address(f"kernel{number}") for _, number in new]
+        compiled = _compiled([body for body, _ in new], self._declarations)
+        self._kept += [code for code, _ in compiled]
+        self._addresses += [address for _, address in compiled]
         for table in self._unlinked:
             waiting = table[:, 0] < 0
             table[waiting, 0] = np.array(self._addresses)[-table[waiting, 0]]
         self._unlinked.clear()
+
+
+def _compiled(bodies: list[str], declarations: dict[str, str]) -> list[tuple[Loaded, int]]:
+    """Each kernel's address, with what keeps it alive. Refits and new data reuse recent ones."""
+    with LOCK:
+        missing = [body for body in bodies if body not in _RECENT]
+        if missing:
+            signature = "(ptr %state, ptr %args, ptr %rows, i64 %count) nounwind"
+            texts = [f"define double @k{n}{signature} {{\n{b}\n}}" for n, b in enumerate(missing)]
+            code = Loaded(assemble("\n".join([*declarations.values(), *texts]), effort=1))
+            _RECENT.update({body: (code, code.address(f"k{n}")) for n, body in enumerate(missing)})
+        found = [_RECENT[body] for body in bodies]
+        for oldest in list(_RECENT)[:-_MOST_RECENT]:
+            del _RECENT[oldest]
+        return found
 
 
 def outputs_of(step: Loop | Plate | Term) -> list[Output]:

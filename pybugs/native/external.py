@@ -19,10 +19,11 @@ class External:
     symbol: str
     result: str
     parameters: tuple[str, ...]
-    locate: Callable[[], int]
+    locate: Callable[[], int] | None
 
     def publish(self) -> None:
-        machine.publish(self.symbol, self.locate())
+        if self.locate:
+            machine.publish(self.symbol, self.locate())
 
     @property
     def _numba_type_(self) -> Any:
@@ -63,3 +64,8 @@ def scipy_special(name: str, arity: int) -> External:
         return int(pointer_of(next(c for c in capsules if name_of(c) == wanted), wanted))
 
     return External(f"pybugs_scipy_{name}", "double", ("double",) * arity + ("i32",), locate)
+
+
+def c_math(name: str) -> External:
+    """A function of one real number from the C library, which LLVM finds by itself."""
+    return External(name, "double", ("double",), None)

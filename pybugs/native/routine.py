@@ -12,6 +12,7 @@ import logging
 from collections.abc import Callable, Iterator
 from functools import cache, cached_property
 from pathlib import Path
+from types import ModuleType
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -52,8 +53,10 @@ class Routine:
         """This routine and every global that it reaches."""
         seen.add(self)
         yield self
-        for name in self.function.__code__.co_names:
-            found = self.function.__globals__.get(name)
+        names = self.function.__code__.co_names
+        direct = [self.function.__globals__.get(name) for name in names]
+        modules = [vars(found) for found in direct if isinstance(found, ModuleType)]
+        for found in [*direct, *(module.get(name) for module in modules for name in names)]:
             if not isinstance(found, Routine):
                 yield found
             elif found not in seen:

@@ -1,4 +1,4 @@
-"""Free real coordinates for simplexes and positive definite matrices."""
+"""Free real coordinates for bounded cells, simplexes and positive definite matrices."""
 
 from __future__ import annotations
 
@@ -7,19 +7,27 @@ from typing import Any
 
 import numpy as np
 
-from pybugs.algebra.elementary import exp, log
-from pybugs.algebra.expr import TINY, Range, const, load
-from pybugs.algebra.logic import maximum, where
+from pybugs.algebra.elementary import exp, ilogit, log
+from pybugs.algebra.expr import BELOW_ONE, TINY, Expr, Range, const, load
+from pybugs.algebra.logic import clip, maximum, where
 from pybugs.algebra.matrices import cholesky
-from pybugs.algebra.memory import UNKNOWN
-from pybugs.algebra.ragged import join
-from pybugs.algebra.steps import Plate, Term
+from pybugs.algebra.memory import UNKNOWN, Memory
+from pybugs.algebra.ragged import groups_of, join
+from pybugs.algebra.steps import Cut, Plate, Term
 from pybugs.algebra.tensor import matrix_product, transpose
 from pybugs.algebra.traverse import take
 from pybugs.algebra.workspace import Workspace
 from pybugs.graph import Family
 from pybugs.graph.family import Edge
+from pybugs.library.distribution import Bounds
 from pybugs.plan.density import Density, rows_of
+
+
+def fixed_ends(memory: Memory, cells: np.ndarray) -> Bounds:
+    """The cells' ranges, with 0 and 1 for the numbers that stand just inside them."""
+    ends = (memory.low[cells], memory.high[cells])
+    low, high = (const(np.select([abs(e) == TINY, e == BELOW_ONE], [0.0, 1.0], e)) for e in ends)
+    return low, high
 
 
 @dataclass
@@ -27,6 +35,7 @@ class Coordinates:
     """New unknowns, of which some old ones become functions."""
 
     space: Workspace  # gains the steps that compute the old from the new
+    reserved: np.ndarray = field(default_factory=lambda: join([]))  # for new ones, side by side
     inverse: Workspace = field(init=False)  # gains those that compute the new from the old
     old: list[np.ndarray] = field(default_factory=list)
     new: list[np.ndarray] = field(default_factory=list)
@@ -36,11 +45,45 @@ class Coordinates:
         self.inverse = Workspace(self.space.memory)
 
     def replacing(self, old: np.ndarray, count: int) -> np.ndarray:
-        new = self.space.memory.allocate(count, UNKNOWN)
+        if len(self.reserved):
+            new, self.reserved = self.reserved[:count], self.reserved[count:]
+        else:
+            new = self.space.memory.allocate(count, UNKNOWN)
         self.space.memory.set_range(new, Range())
         self.old.append(old)
         self.new.append(new)
         return new
+
+    def add_scalars(self, cells: np.ndarray, bounds: Bounds | None = None) -> None:
+        """Logarithms or logits of the distances to each cell's fixed range, or to `bounds`."""
+        memory = self.space.memory
+        low, high = bounds or fixed_ends(memory, cells)
+        has_low, has_high = (
+            np.broadcast_to(np.isfinite(end.data) if end.op == "const" else True, len(cells))
+            for end in (low, high)
+        )
+        for rows in groups_of(2 * has_low + has_high):
+            own, bottom, top = cells[rows], take(low, rows), take(high, rows)
+            free = self.replacing(own, len(own))
+            u, x = memory.read(free), load(own)
+            above, below = (log(maximum(gap, TINY)) for gap in (x - bottom, top - x))
+            if has_low[rows[0]] and has_high[rows[0]]:
+                value, back = bottom + (top - bottom) * ilogit(u), above - below
+                jacobian = log(top - bottom) + log(ilogit(u)) + log(ilogit(-u))
+            elif has_low[rows[0]]:
+                value, back, jacobian = bottom + exp(u), above, u
+            elif has_high[rows[0]]:
+                value, back, jacobian = top - exp(u), below, u
+            else:
+                value, back, jacobian = u, x, const(0.0)
+            self.define(own, value, free, back, jacobian)
+
+    def define(
+        self, old: np.ndarray, value: Expr, new: np.ndarray, back: Expr, jacobian: Expr
+    ) -> None:
+        self.space.steps.append(Plate(old, value))
+        self.inverse.steps.append(Plate(new, back))
+        self.jacobians.append(Term(old, jacobian))
 
     def add_arrays(self, family: Family) -> None:
         simplex = family.distribution.geometry == "simplex"
@@ -88,4 +131,9 @@ class Coordinates:
         return Density(self.space, terms, cells, density.families).inlined()
 
     def forward(self) -> list[Any]:
-        return self.space.schedule(self.space.needed_for(join(self.old)))
+        """The items that compute the old unknowns from the new, within their ranges."""
+        memory, old = self.space.memory, join(self.old)
+        bounded = old[np.isfinite(memory.low[old]) | np.isfinite(memory.high[old])]
+        held = clip(load(bounded), memory.low[bounded], memory.high[bounded])
+        steps = self.space.needed_for(old, [s for s in self.space.steps if not isinstance(s, Cut)])
+        return [*self.space.schedule(steps), Plate(bounded, held)]

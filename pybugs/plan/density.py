@@ -46,6 +46,9 @@ class Density:
             )
         return found
 
+    def only(self, cells: np.ndarray) -> Density:
+        return replace(self, cells=cells)
+
     def without(self, cells: np.ndarray) -> Density:
         return replace(self, cells=self.cells[~np.isin(self.cells, cells)])
 

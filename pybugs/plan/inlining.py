@@ -44,7 +44,8 @@ class Inliner:
 
     def _define(self, piece: Plate, inline: bool) -> None:
         self.steps.append(piece)
-        self.memory.set_range(piece.target, piece.expr.range)
+        if self.memory.kind[piece.target[0]] != UNKNOWN:  # an unknown keeps its own support
+            self.memory.set_range(piece.target, piece.expr.range)
         if inline and not piece.random:
             self._piece[piece.target] = len(self._pieces)
             self._row[piece.target] = np.arange(piece.count)

@@ -11,12 +11,20 @@ from pybugs.algebra.memory import KNOWN, Memory
 from pybugs.algebra.ragged import join
 from pybugs.algebra.workspace import Workspace
 from pybugs.kernels.program import Linker, bind
-from pybugs.plan.density import Density, cells_read
+from pybugs.plan.automatic import automatic_updates
+from pybugs.plan.density import cells_read
 from pybugs.plan.gibbs import gibbs_updates
 from pybugs.plan.posterior import Posterior, Stage
+from pybugs.plan.tuning import BlockTuner
 from pybugs.plan.update import Update
+from pybugs.samplers import nuts
 from pybugs.samplers.sweeps import repeat
 
+# How each of the samplers that users can ask for moves inclusion indicators.
+SAMPLERS = {"auto": "clusters", "gibbs": "", "selection-paper": "paper", "selection-flips": "flips"}
+# A strategy is a sampler's name, followed by any of these.
+PLAIN = "+plain"  # without the normal block, where that loses too many digits
+INTERLEAVED = "+gibbs"  # with a Gibbs sweep after each of its own, where NUTS diverges
 _FIRST_INNER_SWEEPS = 5  # below a cut, until warm-up has measured how many are needed
 
 
@@ -33,10 +41,25 @@ class InnerChain:
 class Sweep:
     """Linked programs. `enter` must run once after the unknowns were set from outside."""
 
+    strategy: str
     updates: list[Update]
     enter: np.ndarray
     program: np.ndarray
+    repeats: int  # a cell: how often the program makes its updates
     inner: list[InnerChain]
+
+    @property
+    def blocks(self) -> list[BlockTuner]:
+        return [update.tuner for update in self.updates if isinstance(update.tuner, BlockTuner)]
+
+    @property
+    def divergence_cells(self) -> np.ndarray:
+        """Counters since warm-up. With Gibbs sweeps between, a divergence is a mere rejection."""
+        counters = [block.control[nuts.DIVERGENCES] for block in self.blocks]
+        return np.array([] if INTERLEAVED in self.strategy else counters, np.int64)
+
+    def divergences(self, state: np.ndarray) -> int:
+        return int(state[self.divergence_cells].sum())
 
 
 class Plan:
@@ -57,15 +80,36 @@ class Plan:
             self._sweeps[strategy] = self._build(strategy)
         return self._sweeps[strategy]
 
-    def _updates(
-        self, density: Density, stage: Stage, strategy: str
-    ) -> tuple[list[Update], list[Any]]:
-        return gibbs_updates(density, self.linker)
+    @property
+    def strategies(self) -> list[str]:
+        """Those built so far, in the order that decides the layout of the state."""
+        return list(self._sweeps)
+
+    def _updates(self, stage: Stage, strategy: str) -> tuple[list[Update], list[Any]]:
+        if strategy == "gibbs":
+            return gibbs_updates(stage.density, self.linker)
+        updates, refresh = automatic_updates(
+            stage.density,
+            self.linker,
+            moves=SAMPLERS[strategy.partition("+")[0]],
+            normals=PLAIN not in strategy,
+            below_cut=bool(stage.cuts),
+            interleaved=INTERLEAVED in strategy,
+        )
+        if INTERLEAVED not in strategy:
+            return updates, refresh
+        gibbs, own = gibbs_updates(stage.density, self.linker)
+        before = [item for update in updates for item in update.leave]
+        before += [*(item for update in gibbs for item in update.enter), *own]
+        after = [*(item for u in updates if not u.tuner for item in u.enter), *refresh]
+        items = [*before, *(item for update in gibbs for item in update.sweep), *after]
+        repair = Update("Gibbs as well", "NUTS diverged in warm-up", stage.density.cells, items)
+        return [*(replace(update, leave=[]) for update in updates), repair], refresh
 
     def _build(self, strategy: str) -> Sweep:
         everything, enter, items, inner = [], [], [], []
         for stage in self.stages:
-            updates, refresh = self._updates(stage.density, stage, strategy)
+            updates, refresh = self._updates(stage, strategy)
             cuts = stage.density.space.schedule(stage.cuts)
             enter += [*cuts, *(item for update in updates for item in update.enter), *refresh]
             own = [item for update in updates for item in update.sweep]
@@ -75,7 +119,11 @@ class Plan:
                 own = [*cuts, *refresh, bind(repeat, program=inner[-1].program, times=length)]
             everything += updates
             items += own
-        return Sweep(everything, self.linker.program(enter), self.linker.program(items), inner)
+        repeats = int(self.memory.allocate(1, KNOWN, 1.0)[0])
+        program = self.linker.program(
+            [bind(repeat, program=self.linker.program(items), times=repeats)]
+        )
+        return Sweep(strategy, everything, self.linker.program(enter), program, repeats, inner)
 
     def output(self, sweep: Sweep, cells: np.ndarray) -> np.ndarray:
         """The program that makes these cells current after a sweep, simulating where it must."""

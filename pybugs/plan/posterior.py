@@ -64,17 +64,19 @@ class Posterior:
                 evaluate(weights.expr, memory.value) == 0
             )
             memory.kind[family.cells[zero]], memory.value[family.cells[zero]] = KNOWN, 0
-        elif entry.geometry in ("simplex", "positive definite") and len(family.writes()[1]):
-            row = int(np.argmax(family.observed))
-            raise family.refuse(
-                f"a node from {entry.name} must be observed whole or not at all", row
-            )
+        elif entry.geometry in ("simplex", "positive definite") and family.observed.any():
+            self._refuse_partly_observed(family)
         if entry.geometry == "simplex":
             self.space.simplexes.update(
                 map(tuple, np.split(family.cells, family.layout.starts[1:-1]))
             )
         cells = family.writes()[1]
         memory.integer[cells], memory.finite[cells] = entry.discrete, True
+
+    def _refuse_partly_observed(self, family: Family) -> None:
+        if len(rows := family.writes()[0]):
+            reason = f"a node from {family.distribution.name} must be observed whole or not at all"
+            raise family.refuse(reason, int(rows[0]))
 
     def _terms(self, family: Family) -> list[Term]:
         if family.distribution is SUM:

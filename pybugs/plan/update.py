@@ -11,13 +11,12 @@ import numpy as np
 class Tuner(Protocol):
     """Learns between the windows of warm-up. All that it learns goes into the chain's state."""
 
-    watched: np.ndarray  # cells to record during each window
+    @property
+    def watched(self) -> np.ndarray:
+        """The cells to record during each window."""
 
     def adapt(self, state: np.ndarray, trace: np.ndarray, windows_left: int) -> None:
         """`trace` has a row for each sweep; it is empty before the first window."""
-
-    def trouble(self, state: np.ndarray) -> float:
-        """The share of transitions that have diverged since the last `adapt`."""
 
 
 @dataclass

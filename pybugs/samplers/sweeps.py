@@ -28,3 +28,17 @@ def advance(
 def repeat(state: State, program: Program, times: Cells) -> None:
     for _ in range(int(times[0])):
         run(state, program)
+
+
+@routine
+def replay(
+    state: State, program: Program, draws: int, inputs: Ints, input_count: int, given: Floats,
+    outputs: Ints, output_count: int, found: Floats,
+) -> None:  # fmt: skip
+    """For each row of `given`: set the input cells, run the program, and record the outputs."""
+    for draw in range(draws):
+        for k in range(input_count):
+            state[inputs[k]] = given[draw * input_count + k]
+        run(state, program)
+        for k in range(output_count):
+            found[draw * output_count + k] = state[outputs[k]]

@@ -1,0 +1,101 @@
+"""The default plan: integrate out what can be, move the smooth rest as a block, Gibbs the remainder."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from pybugs.algebra.ragged import join
+from pybugs.kernels.program import Linker
+from pybugs.plan.block import block_updates, smooth_cells
+from pybugs.plan.collapse.base import Collapse
+from pybugs.plan.collapse.censoring import censored
+from pybugs.plan.collapse.counts import binomial_sizes
+from pybugs.plan.collapse.labels import finite_trees
+from pybugs.plan.collapse.leaves import conjugate_leaves
+from pybugs.plan.collapse.normals import joint_normals, normal_cells
+from pybugs.plan.conjugacy import conjugate_cells, exact_array_draw
+from pybugs.plan.density import Density
+from pybugs.plan.gibbs import gibbs_updates
+from pybugs.plan.update import Update
+
+Rule = Callable[[Density], Collapse | None]
+_MOST_ROUNDS = 8  # of one rule
+
+
+def automatic_updates(
+    density: Density,
+    linker: Linker,
+    *,
+    moves: str,
+    normals: bool,
+    below_cut: bool,
+    interleaved: bool,
+) -> tuple[list[Update], list[Any]]:
+    """Updates for all the unknowns, and the items that make their stored cells current."""
+    chosen = _selection(density, linker, moves)
+    taken = chosen.cells if chosen else join([])
+    # These two leave an ordinary density, which every sampler can use.
+    formulas = _collapsed(
+        density.without(taken),
+        [censored, lambda d: conjugate_leaves(d, normal_cells(d))] * (not chosen),
+    )
+    density = formulas[-1].density if formulas else density.without(taken)
+    tables = _collapsed(density, [binomial_sizes, finite_trees, *[joint_normals] * normals])
+    reduced = tables[-1].density if tables else density
+    smooth = smooth_cells(reduced)
+    rest = np.setdiff1d(reduced.cells, smooth)
+    alone = not (len(rest) or chosen or below_cut or interleaved)
+    if not alone and not tables and _all_have_exact_draws(density.only(smooth)):
+        smooth, rest = smooth[:0], density.cells
+    gibbs: list[Update] = []
+    refresh = density.space.schedule(density.stored()) if chosen else []
+    if len(rest):
+        gibbs, own = gibbs_updates(
+            replace(density, cells=rest, terms=density.touching(rest)[1]), linker
+        )
+        refresh = [*refresh, *own]
+    updates = []
+    if len(smooth) or tables:
+        updates = block_updates(reduced, smooth, tables, linker, alone, not below_cut)
+        updates[-1].sweep += refresh
+    if chosen:
+        updates.append(replace(chosen, sweep=[*chosen.sweep, *refresh]))
+    if gibbs and chosen:
+        gibbs[-1].sweep += refresh
+    redraws = [Update(c.method, c.why, c.cells, leave=c.redraw) for c in reversed(formulas)]
+    return [*updates, *gibbs, *redraws], refresh
+
+
+def _selection(density: Density, linker: Linker, moves: str) -> Update | None:
+    memory, cells = density.space.memory, density.cells
+    if not (memory.integer[cells] & (memory.high[cells] - memory.low[cells] == 1)).any():
+        return None
+    try:
+        from pybugs.plan.selection import selection_update
+    except ModuleNotFoundError:
+        return None
+    return selection_update(density, linker, moves)
+
+
+def _collapsed(density: Density, rules: list[Rule]) -> list[Collapse]:
+    found = []
+    for rule in rules:
+        for _ in range(1 if rule is joint_normals else _MOST_ROUNDS):
+            if not len(density.cells) or not (collapse := rule(density)):
+                break
+            found.append(collapse)
+            density = collapse.density
+    return found
+
+
+def _all_have_exact_draws(density: Density) -> bool:
+    """Between other updates a block gains nothing on conjugate variances and probabilities."""
+    arrays = [f for f in density.unknown_families() if f.distribution.geometry != "free"]
+    scalars = density.without(join([family.cells for family in arrays])).cells
+    conjugate = conjugate_cells(density, scalars)
+    exact = len(conjugate["gamma"]) + len(conjugate["beta"]) == len(scalars)
+    return exact and all(exact_array_draw(density, family) for family in arrays)

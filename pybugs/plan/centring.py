@@ -1,0 +1,134 @@
+"""Coordinates for a block: bounds that depend on other unknowns, and learnt centring.
+
+A random effect with prior mean m and precision t is written as
+
+    x = (t m + h) / (t + I) + u / √(t + I),
+
+where I and h, learnt in warm-up, describe a normal pseudo-observation that stands for the evidence
+below x. I = 0 is the non-centred form and a large I the centred one; in between, u stays near a
+standard normal along the whole funnel. Any I and h give the same posterior.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from pybugs.algebra.elementary import exp, log
+from pybugs.algebra.expr import TINY, Expr, Range, load, wrap
+from pybugs.algebra.linear import limits
+from pybugs.algebra.logic import maximum, minimum
+from pybugs.algebra.memory import UNKNOWN
+from pybugs.algebra.ragged import groups_of, join
+from pybugs.algebra.steps import Plate, Share, cells_read
+from pybugs.algebra.tensor import diagonal
+from pybugs.algebra.traverse import take, take_all
+from pybugs.graph import Family
+from pybugs.library.distribution import UNBOUNDED
+from pybugs.plan.coordinates import Coordinates, fixed_ends
+from pybugs.plan.density import Density, cells_written
+
+# The mean and precision of each cell, or near enough, from a family's arguments.
+_LOCATIONS: dict[str, Callable[..., tuple[Any, Any]]] = {
+    "dnorm": lambda x, mu, tau: (mu, tau),
+    "dlnorm": lambda x, mu, tau: (mu, tau),
+    "dt": lambda x, mu, tau, k: (mu, tau),
+    "dmnorm": lambda x, mu, precision: (mu.expr, diagonal(precision).expr),
+    "car.normal": lambda x, adj, weights, num, tau: (0, x.spread(tau)),
+}
+
+
+@dataclass
+class Effects:
+    """The cells that have learnt centring."""
+
+    information: list[np.ndarray] = field(default_factory=list)
+    pull: list[np.ndarray] = field(default_factory=list)
+    probes: list[tuple[Plate, ...]] = field(default_factory=list)  # store x, m and t
+
+
+def block_coordinates(
+    density: Density, cells: np.ndarray, gone: np.ndarray
+) -> tuple[Coordinates, Effects]:
+    """Coordinates side by side for the cells. None reads a cell in `gone`, which is summed out."""
+    space = density.space.fork()
+    coordinates, effects = Coordinates(space, space.memory.allocate(len(cells), UNKNOWN)), Effects()
+    unusable = join([gone, cells_written(space.affected_by(gone, space.steps))])
+    # A cell that a total determines may depend on its own children, which would close a cycle.
+    owners = join([family.cells for family in density.families])
+    pivots = np.intersect1d(owners, cells_written(space.steps))
+    unusable = join([unusable, pivots, cells_written(space.affected_by(pivots, space.steps))])
+    for family in density.only(cells).unknown_families():
+        if family.distribution.geometry in ("simplex", "positive definite"):
+            coordinates.add_arrays(family)
+        elif family.distribution.name in _LOCATIONS and family.bounds == UNBOUNDED:
+            _centre(family.on(space), coordinates, effects, unusable)
+    _bound(density, coordinates, np.setdiff1d(cells, join(coordinates.old)), unusable)
+    return coordinates, effects
+
+
+def _centre(
+    family: Family, coordinates: Coordinates, effects: Effects, unusable: np.ndarray
+) -> None:
+    memory, cells, logged = (
+        coordinates.space.memory,
+        family.cells,
+        family.distribution.name == "dlnorm",
+    )
+    mean, precision = map(
+        wrap, _LOCATIONS[family.distribution.name](family.layout, *family.arguments)
+    )
+    fits = (memory.kind[cells] == UNKNOWN) & (memory.high[cells] == np.inf)
+    fits &= memory.low[cells] == (TINY if logged else -np.inf)
+    fits &= ~memory.known_rows(mean + precision, len(cells))
+    rows, read = cells_read(len(cells), mean, precision)
+    fits[rows[np.isin(read, unusable)]] = False
+    if not fits.any():
+        return
+    cells, count = cells[fits], int(fits.sum())
+    mean, precision = take_all([mean, precision], np.flatnonzero(fits))
+    information, pull = (memory.allocate(count, UNKNOWN, 0.0) for _ in range(2))
+    memory.set_range(information, Range(0.0))
+    memory.set_range(pull, Range())
+    free, total = coordinates.replacing(cells, count), precision + memory.read(information)
+    spread = total**-0.5
+    centre = (precision * mean + memory.read(pull)) * spread * spread
+    x, seen = centre + spread * memory.read(free), log(load(cells)) if logged else load(cells)
+    jacobian = -0.5 * log(total) + (x if logged else 0)
+    coordinates.define(cells, exp(x) if logged else x, free, (seen - centre) * total**0.5, jacobian)
+    effects.information.append(information)
+    effects.pull.append(pull)
+    effects.probes.append(tuple(Plate(memory.allocate(count), e) for e in (seen, mean, precision)))
+
+
+def _bound(
+    density: Density, coordinates: Coordinates, cells: np.ndarray, unusable: np.ndarray
+) -> None:
+    """A node's own guards give its bounds; of mutual ones, those set by earlier cells."""
+    memory = density.space.memory
+    ours, barred = memory.mask(cells), memory.mask(unusable)
+    mutual = memory.mask(join([family.cells for family in density.families if family.mutual]))
+    late = memory.mask(join([cells_written(density.space.steps), *coordinates.old]))
+    found: list[tuple[bool, Expr]] = []
+    source, position = np.full((2, memory.size), -1), np.zeros((2, memory.size), np.int64)
+    for term in (term for term in density.terms if not isinstance(term, Share)):
+        for limit in limits(term.expr):
+            own = np.broadcast_to(limit.leaf.data, term.count)
+            fits = ours[own] & (own == term.owner) & ~memory.known_rows(limit.bound, term.count)
+            rows, read = cells_read(term.count, limit.bound)
+            later = ((read >= own[rows]) & (memory.kind[read] == UNKNOWN)) | late[read]
+            fits[rows[barred[read] | (mutual[own[rows]] & later)]] = False
+            side = int(limit.is_lower)
+            source[side, own[fits]], position[side, own[fits]] = len(found), np.flatnonzero(fits)
+            found.append((limit.is_lower, limit.bound))
+    for group in groups_of(source[0, cells] * (len(found) + 1) + source[1, cells]):
+        own = cells[group]
+        low, high = fixed_ends(memory, own)
+        if source[1, own[0]] >= 0:
+            low = maximum(low, take(found[source[1, own[0]]][1], position[1, own]))
+        if source[0, own[0]] >= 0:
+            high = minimum(high, take(found[source[0, own[0]]][1], position[0, own]))
+        coordinates.add_scalars(own, (low, high))

@@ -1,0 +1,155 @@
+"""What the block samplers learn from a window of draws. Arrays have a row for each draw."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+_KEPT_BEYOND = 1.8  # a direction joins the metric if its variance is off by this factor
+_FREEDOMS = (3.0, 5.0, 8.0, 14.0, 30.0)
+
+
+def _root(matrix: np.ndarray, power: float) -> np.ndarray:
+    values, vectors = np.linalg.eigh(matrix)
+    return (vectors * np.maximum(values, 1e-14) ** power) @ vectors.T
+
+
+def _geometric_mean(x: np.ndarray, g: np.ndarray) -> np.ndarray:
+    """Of the draws' covariance and the inverse of the gradients'; exact for a normal density."""
+    ridge = np.eye(x.shape[1]) * (1e-5 if len(x) > 2 * x.shape[1] else 1e-3)
+    spread, steepness = x.T @ x / len(x) + ridge, g.T @ g / len(g) + ridge
+    half, inverse_half = _root(steepness, 0.5), _root(steepness, -0.5)
+    return inverse_half @ _root(half @ spread @ half, 0.5) @ inverse_half
+
+
+def fit_metric(
+    draws: np.ndarray, gradients: np.ndarray, scales: np.ndarray, most: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Scales, and variances along up to `most` directions, after Seyboldt's nutpie.
+
+    `scales` are the old ones, which are kept where nothing has moved.
+    """
+    x, g = draws - draws.mean(axis=0), gradients - gradients.mean(axis=0)
+    with np.errstate(all="ignore"):
+        new = np.sqrt(x.std(axis=0) / g.std(axis=0))
+    scales = np.where(
+        np.isfinite(new) & (new > 0), np.clip(new, 1e-3 * scales, 1e3 * scales), scales
+    )
+    x, g, size = x / scales, g * scales, len(scales)
+    unit = math.sqrt(max(np.median(np.square(x).mean(axis=0)), 1e-8))
+    x, g, most = x / unit, g / unit, min(most, len(x) // 2)
+    basis = np.eye(size)
+    if most < size:
+        # Noise stretches draws and gradients alike, so what is left in their difference is real.
+        basis = np.concatenate([x[: most // 2 + 2], g[-(most // 2 + 2) :]]).T[:, :size]
+        for _ in range(3):
+            basis = np.linalg.qr(x.T @ (x @ basis) - g.T @ (g @ basis))[0]
+    values, vectors = np.linalg.eigh(_geometric_mean(x @ basis, g @ basis))
+    oddness = np.abs(np.log(np.maximum(values, 1e-12)))
+    order = np.argsort(-oddness)[:most]
+    order = order[oddness[order] > math.log(_KEPT_BEYOND if size > 12 else 1.2)]
+    return scales, np.maximum(values[order], 1e-12), (basis @ vectors[:, order]).T
+
+
+def fit_proposal(draws: np.ndarray, gradients: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+    """The centre, lower triangular scale and degrees of freedom of a t distribution."""
+    count, size = draws.shape
+    sd = draws.std(axis=0) + 1e-300
+    x, g = (draws - draws.mean(axis=0)) / sd, gradients * sd
+    mean_gradient, g = g.mean(axis=0), g - g.mean(axis=0)
+    # Gradients average to zero, so they serve as control variates for both moments.
+    slope = np.linalg.lstsq(g, x, rcond=None)[0]
+    rest = x - g @ slope
+    centre = -mean_gradient @ slope
+    covariance = -0.5 * (slope + slope.T) + rest.T @ rest / max(count - size - 1, 1)
+    if np.linalg.eigvalsh(covariance)[0] <= 0 or np.abs(np.log(np.diag(covariance))).max() > 0.7:
+        centre, covariance = 0 * centre, x.T @ x / count + 1e-9 * np.eye(size)
+    lower = np.linalg.cholesky(covariance)
+    squares = np.square(np.linalg.solve(lower, (x - centre).T)).sum(axis=0)
+
+    def shrink(freedom: float) -> float:
+        return (freedom - 1) / freedom
+
+    def fit(freedom: float) -> float:
+        scale = freedom * shrink(freedom)
+        constant = (
+            math.lgamma((freedom + size) / 2)
+            - math.lgamma(freedom / 2)
+            - size / 2 * math.log(scale)
+        )
+        return constant - (freedom + size) / 2 * float(np.log1p(squares / scale).mean())
+
+    # One step heavier than fits best: light tails cost far more than heavy ones.
+    freedom = _FREEDOMS[max(int(np.argmax([fit(f) for f in (*_FREEDOMS, 100.0)])) - 1, 0)]
+    return (
+        draws.mean(axis=0) + centre * sd,
+        lower * sd[:, None] * math.sqrt(shrink(freedom)),
+        freedom,
+    )
+
+
+def fit_information(
+    x: np.ndarray, mean: np.ndarray, precision: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each random effect, the normal pseudo-observation that stands for all evidence below it.
+
+    Returns its precision and that times its value, by maximum likelihood of x given the prior's
+    mean and precision in each draw.
+    """
+    typical = np.median(precision, axis=0)
+    with np.errstate(all="ignore"):
+        information = np.maximum(1 / (x.var(axis=0) + 1e-12 / typical) - typical, 0)
+        for last in [False] * 6 + [True]:
+            variance = 1 / (precision + information)
+            gap = x - precision * mean * variance
+            pull = gap.sum(axis=0) / variance.sum(axis=0)
+            if not last:
+                excess = (variance - np.square(gap - pull * variance)).sum(axis=0)
+                step = excess / np.square(variance).sum(axis=0)
+                total = information + typical
+                information = np.maximum(information + np.clip(step, -0.7 * total, 3 * total), 0)
+    usable = np.isfinite(information) & np.isfinite(pull)
+    return np.where(usable, information, 0), np.where(usable, pull, 0)
+
+
+def climb(
+    function: Callable[[np.ndarray], tuple[float, np.ndarray]], q: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Go uphill by L-BFGS until about as high as draws would be; also guess each axis's scale."""
+    height, slope = function(q)
+    pairs: list[tuple[np.ndarray, np.ndarray]] = []
+    heights, variances = [height], 1 / np.maximum(np.abs(slope), 1)
+    for _ in range(300):
+        direction, weights = slope.copy(), []
+        for s, y in reversed(pairs):
+            weights.append(s @ direction / (s @ y))
+            direction -= weights[-1] * y
+        direction *= variances
+        for (s, y), weight in zip(pairs, reversed(weights)):
+            direction += (weight - y @ direction / (s @ y)) * s
+        # Long leaps on a log scale end on plateaus from which no gradient leads back.
+        step = min(1.0, 2 / np.max(np.abs(direction) / (1 + 0.5 * np.abs(q)), initial=1e-300))
+        for _ in range(30):
+            new_height, new_slope = function(q + step * direction)
+            if height < new_height < math.inf and np.isfinite(new_slope).all():
+                break
+            step *= 0.3
+        else:
+            break
+        s, y = step * direction, slope - new_slope
+        q, height, slope = q + s, new_height, new_slope
+        if s @ y > 1e-10 * math.sqrt((s @ s) * (y @ y)):
+            pairs = [*pairs[-7:], (s, y)]
+            # The diagonal update of Gilbert and Lemaréchal (1989).
+            a, b, c = y @ (variances * y), s @ y, s @ (s / variances)
+            variances = 1 / np.maximum(
+                a / (b * variances) * (1 - s * s / (c * variances)) + y * y / b, 1e-20
+            )
+        else:
+            pairs, variances = [], 4 * variances
+        heights.append(height)
+        if len(heights) > 8 and height - heights[-8] < 1 + 0.05 * len(q):
+            break
+    return q, np.clip(np.nan_to_num(np.sqrt(variances), nan=1.0), 1e-10, 1e3)
