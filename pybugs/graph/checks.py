@@ -77,4 +77,5 @@ def _explain(graph: Graph, family: Family, condition: Condition, at: int) -> str
         return f"{stated}, but {entry.name} allows only values above 0"
     source = [k for k, parameter in enumerate(family.parameters) if parameter.expr is end]
     quoted = _quote(scope, family, source[-1], row) if source else number(limit)
-    return f"{stated}, but {entry.name} allows at {'least' if condition.kind == 'low' else 'most'} {quoted}"
+    side = "least" if condition.kind == "low" else "most"
+    return f"{stated}, but {entry.name} allows at {side} {quoted}"

@@ -6,44 +6,62 @@ import math
 
 from pybugs.native import Cells, Floats, Ints, Program, State, routine, run, shift
 from pybugs.native.random import normal, uniform
-from pybugs.samplers.conjugate import density_at
 
-_PROPOSALS = 12
-_UPHILL = 0.02  # how often a worse value is kept, to get off a plateau
+HELD, IMPROVES, WANDERS = range(3)  # what a cell may do
+_PROPOSALS = 8
+_UPHILL = 0.004  # how often a wandering cell keeps a slightly worse value
+
+
+@routine
+def _score_at(state: State, program: Program, cell: int, x: float) -> float:
+    state[cell] = x
+    return run(state, program)
+
+
+@routine
+def _propose(state: State, x: float, low: float, high: float, whole: int) -> float:
+    kind = uniform(state)
+    if high - low < math.inf and (kind < 0.3 or (whole and high - low < 30)):
+        proposal = low + (high - low + whole) * uniform(state) - 0.5 * whole
+    elif kind < 0.5:
+        proposal = x * math.exp(normal(state)) + whole * normal(state)
+    else:
+        proposal = x + (abs(x) + 1) * normal(state) * math.exp(3 * normal(state) - 1)
+    return (proposal + 0.5) // 1 if whole else proposal
 
 
 @routine
 def reduce_violations(
     state: State, count: int, cells: Ints, densities: Program, starts: Ints,
-    lows: Floats, highs: Floats, whole: Ints, held: Cells,
+    lows: Floats, highs: Floats, whole: Ints, freedom: Cells,
 ) -> int:  # fmt: skip
     """One round over programs that give 0 where all is well. Returns how many cells met a fault."""
     troubled = 0
     for k in range(count):
+        if freedom[k] == HELD:
+            continue
         cell, program, low, high = cells[k], shift(densities, starts[k]), lows[k], highs[k]
         x, score = state[cell], run(state, program)
         if score == 0:
             continue
         troubled += 1
-        for _ in range(0 if held[k] else _PROPOSALS):
-            kind = uniform(state)
-            proposal = x + (abs(x) + 1) * normal(state) * math.exp(2.5 * normal(state) - 1)
-            if kind < 0.3 and high - low < math.inf:
-                proposal = low + (high - low + whole[k]) * uniform(state) - 0.5 * whole[k]
-            elif kind < 0.5:
-                proposal = x * math.exp(normal(state)) + whole[k] * normal(state)
-            proposal = (proposal + 0.5) // 1 if whole[k] else proposal
-            if low <= proposal <= high and abs(proposal) < 1e15:
-                new = density_at(state, program, cell, proposal)
-                # Moves that change nothing must not drift away to huge values.
-                level = new == score and (abs(proposal) <= max(abs(x), 10) or uniform(state) < 0.1)
-                if (
-                    new > score
-                    or level
-                    or (new > 2 * score - 3 and uniform(state) < _UPHILL / _PROPOSALS)
-                ):
-                    x, score = proposal, new
+        for _ in range(_PROPOSALS):
+            proposal = _propose(state, x, low, high, whole[k])
+            if proposal == x or not (low <= proposal <= high and abs(proposal) < 1e15):
+                continue
+            new = _score_at(state, program, cell, proposal)
+            # Moves that gain nothing must not drift away to huge values.
+            modest = freedom[k] == WANDERS and abs(proposal - x) <= 10 + 0.5 * abs(x)
+            if new > score + 1e-9:
+                for _ in range(60):  # go no further than is needed
+                    nearer = (0.5 * (x + proposal) + 0.5) // 1 if whole[k] else 0.5 * (x + proposal)
+                    if nearer == proposal or _score_at(state, program, cell, nearer) < new:
+                        break
+                    proposal = nearer
+                x, score = proposal, new
+            elif modest and (new >= score - 1e-9 or (new > score - 3 and uniform(state) < _UPHILL)):
+                x, score = proposal, new
             if score == 0:
                 break
-        density_at(state, program, cell, x)
+        _score_at(state, program, cell, x)
     return troubled

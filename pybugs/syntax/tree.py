@@ -33,7 +33,7 @@ class Apply:
 
     @property
     def formal(self) -> Name | None:
-        """For `F(x)` or `D(C[k], t)`, the hidden variable that holds its value: its last argument."""
+        """For `F(x)` or `D(C[k], t)`, the hidden variable with its value: the last argument."""
         last = self.args[-1] if self.args else None
         return last if isinstance(last, Name) and "(" in last.name else None
 

@@ -1,0 +1,82 @@
+"""From a state of zero density to one nearby whose density is positive."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from pybugs.algebra.expr import Expr, add
+from pybugs.algebra.logic import where
+from pybugs.algebra.memory import KNOWN
+from pybugs.algebra.steps import Plate, Term
+from pybugs.algebra.traverse import addends
+from pybugs.algebra.workspace import Workspace
+from pybugs.kernels.program import Linker, bind
+from pybugs.kernels.state import new_state
+from pybugs.native import WORK, run
+from pybugs.plan.blankets import Blankets
+from pybugs.plan.density import Density
+from pybugs.samplers.search import HELD, IMPROVES, WANDERS, reduce_violations
+
+# What continuous cells may do in each phase, and after how many rounds without progress it ends.
+# Discrete cells always wander, so that a fault can travel along a chain of states to its end.
+_PHASES = ((HELD, 40), (IMPROVES, 40), (WANDERS, 400))
+_MOST_WORK = 1e10  # of one phase: some seconds
+
+
+class Repair:
+    def __init__(self, density: Density, cells: np.ndarray) -> None:
+        """Only `cells` move. The density's memory gains the cells that the search needs."""
+        self.cells, self.memory, self._linker = cells, density.space.memory, Linker()
+        memory = self.memory
+        terms = [Term(term.owner, _violation(term.expr)) for term in density.terms]
+        # Copies take the place of cuts, since both sides of one must be possible together.
+        steps = [
+            Plate(s.target, s.expr) if isinstance(s, Plate) else s for s in density.space.steps
+        ]
+        broken = replace(density, terms=terms, space=Workspace(memory, steps))
+        blankets = Blankets(broken, self._linker)
+        self._freedom = memory.allocate(len(cells), KNOWN, 0.0)
+        search = bind(
+            reduce_violations,
+            lows=memory.low[cells],
+            highs=memory.high[cells],
+            whole=memory.integer[cells].astype(np.int64),
+            freedom=self._freedom,
+            **blankets.arguments(cells, refresh=False),
+        )
+        self._round = self._linker.program([*blankets.schedule, search])
+        self._linker.link()
+
+    def applied(
+        self, state: np.ndarray, held: np.ndarray, random: np.random.Generator
+    ) -> np.ndarray:
+        """The best state that is found without moving the cells that `held` marks."""
+        memory, cells = self.memory, self.cells
+        state = new_state(memory, random.bit_generator, state)
+        values = np.nan_to_num(state[cells], posinf=1e15, neginf=-1e15)
+        state[cells] = np.clip(values, memory.low[cells], memory.high[cells])
+        whole = memory.integer[cells]
+        for freedom, patience in _PHASES:
+            state[self._freedom] = np.where(held, HELD, np.where(whole, WANDERS, freedom))
+            state[WORK], fewest, waited = 0, np.inf, 0
+            while fewest and waited < patience and state[WORK] < _MOST_WORK:
+                troubled = run(state, self._round)
+                fewest, waited = (troubled, 0) if troubled < fewest else (fewest, waited + 1)
+            if not fewest and freedom != HELD:
+                break
+        return state
+
+
+def _violation(log_density: Expr) -> Expr:
+    """0 where the density is positive; else below -1, and the lower the further a guard is off."""
+    gaps = []
+    for guard in (part for part in addends(log_density) if part.op == "require"):
+        test = guard.args[0]
+        while test.op in ("either", "negation"):
+            test = test.args[0]
+        if test.op in ("less", "at_most", "equal"):
+            gap = abs(test.args[0] - test.args[1])
+            gaps.append(where(guard.args[0], 0, where(gap < 1e30, (0.01 + gap) ** 0.25, 1e8)))
+    return where(abs(log_density) < 1e300, 0, -1 - add(*gaps))
