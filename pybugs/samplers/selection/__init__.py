@@ -1,0 +1,1 @@
+"""Indicators and regression coefficients together: cluster moves and reversible jumps."""
