@@ -120,7 +120,7 @@ def _outline(
         affine = [arg for arg in part.args if forms.get(arg)]
         if part.op == "add" and len(affine) > 1:  # a short predictor, opened by the simplifier
             whole = add(*affine)
-            forms |= _forms(whole, coefficients)
+            forms.update(_forms(whole, coefficients))
             outlines[part] = add(named(whole), *(named(a) for a in part.args if a not in affine))
         else:
             outlines[part] = rebuild(part, tuple(map(named, part.args)))

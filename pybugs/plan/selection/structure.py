@@ -1,7 +1,7 @@
 """Finding indicators and the regression that they switch, from the form of the log density.
 
 The search starts with every cell that might belong and gives back each that does not fit. What is
-given back is then just another unknown that the update conditions on, so the result is always valid.
+given back is just another unknown that the update conditions on, so the result is always valid.
 """
 
 from __future__ import annotations

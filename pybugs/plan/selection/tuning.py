@@ -14,7 +14,7 @@ from pybugs.samplers.selection.search import pair_gains
 
 # Shares of cluster, partner and swap moves; single flips make up the rest.
 _MIXES = {"clusters": (0.6, 0.15, 0.1), "paper": (1.0, 0.0, 0.0), "flips": (0.0, 0.0, 0.0)}
-_MOVES_PER_INDICATOR = 8
+_MOVES_PER_INDICATOR = 3
 _WEAKEST_BOND = 0.1
 _FEWEST_SWEEPS = 10  # to average over; a shorter window is added to the next
 _POOR_ACCEPTANCE = 0.25
@@ -36,8 +36,7 @@ class SelectionTuner:
         return 0.0
 
     def adapt(self, state: np.ndarray, trace: np.ndarray, windows_left: int) -> None:
-        sampler, places = self.sampler, self.places
-        sweeps, tried, accepted = state[places[layout.TALLY]]
+        sweeps, tried, accepted = state[self.places[layout.TALLY]]
         first = len(trace) == 0
         if not first and sweeps < _FEWEST_SWEEPS:
             return

@@ -17,7 +17,7 @@ from pybugs.samplers.selection.gaussian import (
     predict,
     take_up,
     weighted_dot,
-)  # fmt: skip
+)
 from pybugs.samplers.selection.layout import (
     BITS,
     BLOCKS,
@@ -31,7 +31,7 @@ from pybugs.samplers.selection.layout import (
     SAVED_BITS,
     TALLY,
     WEIGHTS,
-)  # fmt: skip
+)
 from pybugs.samplers.selection.moves import flip
 from pybugs.samplers.selection.search import search
 

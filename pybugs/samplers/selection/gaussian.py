@@ -41,7 +41,7 @@ from pybugs.samplers.selection.layout import (
     VARIANT_OF,
     VARIANTS,
     WEIGHTS,
-)  # fmt: skip
+)
 from pybugs.samplers.selection.moves import read_model
 
 RIDGE = 1 + 1e-14  # on the diagonal: rounding must not make duplicate columns singular

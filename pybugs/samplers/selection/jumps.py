@@ -20,7 +20,7 @@ from pybugs.samplers.selection.gaussian import (
     take_up,
     variant,
     weighted_dot,
-)  # fmt: skip
+)
 from pybugs.samplers.selection.layout import (
     ACTIVE,
     BALANCE,
@@ -37,7 +37,7 @@ from pybugs.samplers.selection.layout import (
     ROWS,
     SLOPES,
     STEP,
-)  # fmt: skip
+)
 from pybugs.samplers.selection.moves import flip, propose
 
 _MOST_STEPS = 60

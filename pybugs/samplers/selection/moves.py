@@ -32,7 +32,7 @@ from pybugs.samplers.selection.layout import (
     SHAPES,
     SIDES,
     SLOTS,
-)  # fmt: skip
+)
 
 _SWAP_TRIES = 8
 

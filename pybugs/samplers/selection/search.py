@@ -32,7 +32,7 @@ from pybugs.samplers.selection.layout import (
     PIVOTS,
     SCRATCH,
     SWEPT,
-)  # fmt: skip
+)
 from pybugs.samplers.selection.moves import flip, propose
 
 _MOVE_COST = 400
