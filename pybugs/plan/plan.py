@@ -111,6 +111,8 @@ class Plan:
         for stage in self.stages:
             updates, refresh = self._updates(stage, strategy)
             cuts = stage.density.space.schedule(stage.cuts)
+            if stage is not self.stages[-1]:  # the next stage reads what these leave
+                updates = [replace(u, sweep=[*u.sweep, *u.leave], leave=[]) for u in updates]
             enter += [*cuts, *(item for update in updates for item in update.enter), *refresh]
             own = [item for update in updates for item in update.sweep]
             if cuts:
