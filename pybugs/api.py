@@ -2,96 +2,224 @@
 
 from __future__ import annotations
 
-import secrets
-import time
-from collections.abc import Sequence
+import logging
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import Executor
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from pybugs.algebra.memory import COMPUTED, UNKNOWN
-from pybugs.algebra.ragged import join
-from pybugs.data import load_data, read_source
-from pybugs.engine.chains import Chain, Chains
-from pybugs.engine.start import Starts
-from pybugs.engine.warmup import warm_up
-from pybugs.errors import Source
-from pybugs.graph import Graph, build_graph
-from pybugs.graph.build import literal_names
-from pybugs.plan.plan import Plan
-from pybugs.plan.posterior import Posterior
-from pybugs.results.fit import Fit
-from pybugs.syntax import parse
+from pybugs.algebra.memory import KNOWN, UNKNOWN
+from pybugs.data import inits_by_chain, load_data, read_source
+from pybugs.engine.compiled import Compiled, Recipe, names_used, simulates_data
+from pybugs.engine.monitors import listed_names
+from pybugs.engine.remote import executor_for, gather
+from pybugs.engine.settings import MAX_CHAINS, Settings, seed_from, whole
+from pybugs.errors import BugsError, Source, suggestion
+from pybugs.fit import Fit
+from pybugs.plan.plan import SAMPLERS
+from pybugs.results import storage
+from pybugs.results.outline import Outline, outline_of
+from pybugs.results.storage import PathLike
+from pybugs.sampling import Means, new_record
+
+_PROGRAM = re.compile(r"[{\n]|<-|\S\s*~")
+
+log = logging.getLogger("pybugs")
 
 
-class Model:
-    """A program with its data, compiled once and sampled as often as wanted."""
+def _source_of(model: str | PathLike | Source) -> Source:
+    if isinstance(model, Source):
+        return model
+    if not isinstance(model, str | os.PathLike):
+        raise BugsError(f"a model is a BUGS program or the path of one, not {type(model).__name__}")
+    if isinstance(model, str) and _PROGRAM.search(model) and not os.path.isfile(model):
+        return Source("model", model)
+    return read_source(Path(model).expanduser())
 
-    def __init__(self, model: str | Path, data: Any = None) -> None:
-        is_text = isinstance(model, str) and any(mark in model for mark in ("~ ", "<-", "{", "\n"))
-        self.text = parse(Source("model", str(model)) if is_text else read_source(Path(model)))
-        self.data = load_data(data)
-        literal = literal_names([*self.text.data, *self.text.model], self.data)
-        if self.text.data:
-            block = build_graph(self.text.data, self.data, self.text.declared)
-            for name in block.scope.defined:
-                variable = block.variables[name]
-                self.data[name] = block.memory.value[variable.cells].reshape(variable.shape)
-        self.graph: Graph = build_graph(self.text.model, self.data, self.text.declared, literal)
-        self.posterior = Posterior(self.graph)
+
+def _checked_sampler(name: str) -> str:
+    if name not in SAMPLERS:
+        raise BugsError(f"there is no sampler {name!r}; choose among {', '.join(SAMPLERS)}")
+    return name
+
+
+class Model(Compiled):
+    """A program with its data, compiled once and sampled as often as wanted.
+
+    `model` is the text of a program, or its path. `data` is a mapping, a data frame, a path, or a
+    list of those. `data_seed` matters only to a data block that draws random numbers.
+    """
+
+    def __init__(
+        self, model: str | PathLike | Source, data: Any = None, *, data_seed: int = 0
+    ) -> None:
+        source = _source_of(model)
+        super().__init__(Recipe(source, load_data(data, names_used(source)), seed_from(data_seed)))
+
+    def with_data(self, data: Any) -> Model:
+        """The same program with some or all of its data replaced. Sizes may change."""
+        return Model.from_recipe(self._recipe_with(data))
+
+    def _recipe_with(self, data: Any) -> Recipe:
+        new = load_data(data, names_used(self.recipe.source))
+        return replace(self.recipe, data={**self.recipe.data, **new})
 
     @cached_property
-    def plan(self) -> Plan:
-        return Plan(self.posterior)
-
-    @cached_property
-    def starts(self) -> Starts:
-        return Starts(self.posterior)
+    def _with_deviance(self) -> Model:
+        return Model.from_recipe(replace(self.recipe, deviance=True))
 
     def sample(
-        self, draws: int = 1000, *, warmup: int = 1000, chains: int = 4, thin: int = 1,
-        monitor: Sequence[str] | None = None, inits: Sequence[Any] = (), seed: int | None = None,
-        jobs: int | None = None, sampler: str = "auto",
+        self, draws: int | None = None, *, warmup: int = 1000, chains: int = 4, thin: int = 1,
+        monitor: str | Sequence[str] | None = None, inits: Any = None, seed: int | None = None,
+        sampler: str = "auto", criteria: bool = False, out: PathLike | None = None,
+        jobs: int | None = None, executor: Executor | None = None, scheduler: str | None = None,
+        progress: bool = True, quiet: bool = False,
     ) -> Fit:  # fmt: skip
-        began, plan, graph = time.perf_counter(), self.plan, self.graph
-        seed = secrets.randbelow(10**9) if seed is None else seed
-        if monitor is None:
-            kinds = {name: graph.memory.kind[v.cells] for name, v in graph.variables.items()}
-            monitor = [name for name in kinds if np.isin(kinds[name], (UNKNOWN, COMPUTED)).any()]
-        variables = [graph.variables[name] for name in monitor]
-        cells = join([variable.cells for variable in variables])
-        given = [load_data(one) for one in inits] or [{}]
-        group = Chains(chains, seed, plan.memory, jobs)
-        for at, chain in enumerate(group.all):
-            own = {k: v for k, v in given[at % len(given)].items() if k in graph.variables}
-            chain.state[self.starts.cells] = self.starts.find(own, chain.random)
-        plan.sweep(sampler)
-        plan.linker.link()
-        ready = time.perf_counter()
-        sweep = warm_up(plan, group, sampler, warmup)
-        output = plan.output(sweep, cells)
-        plan.linker.link()
-        warm = time.perf_counter()
+        """Run chains, by default until they converge. Ctrl-C returns the draws so far.
 
-        def keep(chain: Chain) -> np.ndarray:
-            chain.fit_to(plan.memory)
-            return chain.record(sweep.program, draws, cells, output, thin)
+        draws, warmup, thin: for each chain; `draws` are those kept after thinning.
+        monitor: variables or slices, such as ["b", "u[1:3]"]; by default all unobserved nodes.
+        inits: starting values, or a list of them that chains take in turn.
+        criteria: record all unknowns too, so that `Fit.criteria` need not run the chains again.
+        out: a .nc, .npz or .csv file to write, with checkpoints on the way.
+        jobs, executor, scheduler: where chains run; this does not change the draws.
+        progress, quiet: whether to show a bar; whether to show neither bar nor warnings.
+        """
+        monitor = None if monitor is None else listed_names(monitor)
+        starts = inits_by_chain(inits, self.graph.variables)
+        if seed is None and (seeds := [one.seed for one in starts if one.seed is not None]):
+            seed = int(np.random.SeedSequence(seeds).generate_state(1)[0])
+        settings = Settings(
+            draws=None if draws is None else whole("draws", draws, 1),
+            warmup=whole("warmup", warmup, 0),
+            chains=whole("chains", chains, 1, MAX_CHAINS),
+            thin=whole("thin", thin, 1),
+            seed=seed_from(seed),
+            sampler=_checked_sampler(sampler),
+            monitor=monitor,
+            criteria=bool(criteria),
+        )
+        jobs = None if jobs is None else whole("jobs", jobs, 1)
+        path = None if out is None else storage.check_out(out)
+        lacks_deviance = "deviance" in (monitor or ()) and "deviance" not in self.graph.variables
+        model = self._with_deviance if lacks_deviance else self
+        fit = Fit(new_record(model, settings, [dict(one) for one in starts]), model)
+        with executor_for(executor, scheduler) as pool:
+            if path:
+                storage.set_aside_checkpoint(path)
+            return fit.complete(Means(jobs, pool, path, progress and not quiet), quiet)
 
-        trace = np.stack(group.each(keep))
-        parts = np.split(trace, np.cumsum([variable.size for variable in variables])[:-1], axis=2)
-        arrays = {
-            v.name: part.reshape(chains, draws, *v.shape) for v, part in zip(variables, parts)
-        }
-        seconds = {
-            "setup": ready - began,
-            "warmup": warm - ready,
-            "sample": time.perf_counter() - warm,
-        }
-        return Fit(arrays, seed, [*self.text.warnings, *graph.scope.warnings], seconds)
+    def sample_each(
+        self, datasets: Iterable[Any], *, seed: int | None = None,
+        executor: Executor | None = None, scheduler: str | None = None, **settings: Any,
+    ) -> list[Fit]:  # fmt: skip
+        """A fit for each data set, as `with_data` takes them. Fit number k has the seed `seed + k`."""
+        if "out" in settings:
+            raise BugsError("the fits of a batch cannot share one file; save each of them")
+        first, quiet = seed_from(seed), settings.get("quiet", False)
+        tasks = [
+            (self._recipe_with(data), {**settings, "seed": first + at, "quiet": True})
+            for at, data in enumerate(datasets)
+        ]
+        with executor_for(executor, scheduler) as pool:
+            if pool is None:
+                fits = [_sample_one(*task) for task in tasks]
+            else:
+                fits = gather([pool.submit(_sample_one, r, {"jobs": 1, **s}) for r, s in tasks])
+        if not quiet and (failed := [str(at) for at, f in enumerate(fits) if not f.converged]):
+            log.warning("warning: not converged: fits %s (counted from 0)", ", ".join(failed))
+        return fits
+
+    def simulate(
+        self, parameters: Any = None, *, nodes: Sequence[str] | None = None, seed: int | None = None
+    ) -> dict[str, np.ndarray]:
+        """This model's data, with `nodes` drawn anew; unknowns not in `parameters` follow their priors.
+
+        By default `nodes` are the observed variables or, if there are none, the random variables
+        that nothing else depends on. Cells that were missing stay missing.
+        """
+        given, fixed = self.recipe.data, load_data(parameters)
+        for name in [*fixed, *(nodes or ())]:
+            if name not in self.graph.variables:
+                raise BugsError(
+                    f"{name} is not in the model{suggestion(name, self.graph.variables)}"
+                )
+        wanted = list(nodes or self._outcomes(fixed))
+        blank = {name: np.full_like(given[name], np.nan) for name in wanted if name in given}
+        forward = self.with_data({**fixed, **blank})
+        if len(forward.posterior.cells):
+            raise BugsError(
+                f"{forward.graph.describe(forward.posterior.cells)} cannot be drawn from a prior"
+                " (it is improper, or has bounds or data below it); give values as parameters"
+            )
+        fit = forward.sample(1, warmup=0, chains=1, monitor=wanted, seed=seed, quiet=True)
+        drawn = {name: np.array(fit[name][0, 0]) for name in wanted}
+        for name in blank:
+            if not (missing := np.isnan(given[name])).all():
+                drawn[name] = np.where(missing, np.nan, drawn[name].reshape(missing.shape))
+        return {**{name: array.copy() for name, array in given.items()}, **drawn}
+
+    def _outcomes(self, fixed: Mapping[str, np.ndarray]) -> list[str]:
+        graph = self.graph
+        random = [one for one in graph.placed if one.statement.random]
+
+        def having(kind: int) -> list[str]:
+            found = (one for one in random if (graph.memory.kind[one.cells] == kind).any())
+            names = dict.fromkeys(one.statement.target.name for one in found)
+            return [name for name in names if name not in fixed]
+
+        if observed := having(KNOWN):
+            if computed := [name for name in observed if name not in self.recipe.data]:
+                raise BugsError(
+                    f"{computed[0]} cannot be simulated: the program computes its values"
+                )
+            return observed
+        return [name for name in having(UNKNOWN) if set(graph.digraph.successors(name)) <= {name}]
+
+    def check(self, sampler: str = "auto") -> Outline:
+        """The variables, and the sampler for each unknown, without sampling."""
+        with self.lock:
+            return outline_of(self, _checked_sampler(sampler))
+
+    def draw(self, **options: Any) -> Any:
+        """A picture of the graph, with its plates."""
+        from pybugs.results.drawing import draw_graph
+
+        return draw_graph(self.graph, **options)
+
+    def validate(self, *arguments: Any, **options: Any) -> Any:
+        from pybugs.criteria import validate
+
+        return validate(self, *arguments, **options)
+
+    def prior_predictive(self, *arguments: Any, **options: Any) -> Any:
+        from pybugs.criteria import prior_predictive
+
+        return prior_predictive(self, *arguments, **options)
+
+    def __repr__(self) -> str:
+        unknowns = np.flatnonzero(self.graph.memory.kind == UNKNOWN)
+        names = self.graph.describe(unknowns) if len(unknowns) else "none"
+        return f"<pybugs.Model {self.recipe.source.name}; unknowns: {names}>"
 
 
-def run(model: str | Path, data: Any = None, **settings: Any) -> Fit:
-    """Compile a model and sample it."""
-    return Model(model, data).sample(**settings)
+def _sample_one(recipe: Recipe, settings: dict[str, Any]) -> Fit:
+    fit = Model.from_recipe(recipe).sample(**settings)
+    if fit.interrupted:
+        raise KeyboardInterrupt
+    return Fit(fit.record)  # without its machine code, of which a long batch would hold too much
+
+
+def run(model: str | PathLike | Source, data: Any = None, **settings: Any) -> Fit:
+    """Compile a model and sample it; the settings are those of `Model.sample`."""
+    source = _source_of(model)
+    if simulates_data(source):
+        settings["seed"] = data_seed = seed_from(settings.get("seed"))
+        return Model(source, data, data_seed=data_seed).sample(**settings)
+    return Model(source, data).sample(**settings)

@@ -2,90 +2,207 @@
 
 from __future__ import annotations
 
+import math
 from functools import lru_cache
 from statistics import NormalDist
 
 import numpy as np
 
-
-def split(draws: np.ndarray) -> np.ndarray:
-    half = draws.shape[2] // 2
-    return np.concatenate([draws[:, :, :half], draws[:, :, draws.shape[2] - half :]], axis=1)
-
-
-@lru_cache(maxsize=4)
-def _normal_scores(count: int) -> np.ndarray:
-    """For ranks 1, 1.5, 2, …, since ties share their mean rank."""
-    ranks = np.arange(2, 2 * count + 1) / 2
-    return np.array(list(map(NormalDist().inv_cdf, ((ranks - 0.375) / (count + 0.25)).tolist())))
-
-
-def rank_normalised(draws: np.ndarray) -> np.ndarray:
-    flat = draws.reshape(len(draws), -1)
-    order = np.argsort(flat, axis=1)
-    ordered, position = np.take_along_axis(flat, order, axis=1), np.arange(flat.shape[1])
-    new = np.ones((len(flat), flat.shape[1] + 1), bool)
-    new[:, 1:-1] = ordered[:, 1:] != ordered[:, :-1]
-    first = np.maximum.accumulate(np.where(new[:, :-1], position, 0), axis=1)
-    last = np.minimum.accumulate(np.where(new[:, 1:], position, len(position))[:, ::-1], axis=1)
-    scores = np.empty_like(flat)
-    np.put_along_axis(scores, order, _normal_scores(flat.shape[1])[first + last[:, ::-1]], axis=1)
-    return scores.reshape(draws.shape)
-
-
-def plain_rhat(draws: np.ndarray) -> np.ndarray:
-    n, within = draws.shape[2], draws.var(axis=2, ddof=1).mean(axis=1)
-    with np.errstate(all="ignore"):
-        return np.sqrt(draws.mean(axis=2).var(axis=1, ddof=1) / within + (n - 1) / n)
-
-
-def plain_ess(draws: np.ndarray) -> np.ndarray:
-    """By Geyer's initial monotone sequence."""
-    _, chains, n = draws.shape
-    means = draws.mean(axis=2)
-    spectrum = np.fft.rfft(draws - means[:, :, None], 1 << (2 * n - 1).bit_length())
-    covariance = np.fft.irfft((spectrum.real**2 + spectrum.imag**2).mean(axis=1))[:, :n] / n
-    within = covariance[:, :1] * n / (n - 1)
-    variance = covariance[:, :1] + (means.var(axis=1, ddof=1)[:, None] if chains > 1 else 0)
-    with np.errstate(all="ignore"):
-        rho = 1 - (within - covariance) / variance
-    rho[:, 0] = 1
-    pairs = rho[:, : n - n % 2].reshape(len(rho), -1, 2).sum(axis=2)
-    kept = np.logical_and.accumulate(pairs > 0, axis=1)
-    kept[:, max(1, (n - 3) // 2) :] = False
-    following = rho[np.arange(len(rho)), np.minimum(2 * kept.sum(axis=1), n - 1)]
-    time = (
-        2 * (np.minimum.accumulate(pairs, axis=1) * kept).sum(axis=1) - 1 + np.maximum(following, 0)
-    )
-    return chains * n / np.maximum(time, 1 / np.log10(chains * n))
-
+from pybugs.engine.stores import FIRST_BATCH, ORIGIN, SQUARES, RunningSums
+from pybugs.native import Floats, Ints, routine, shift
 
 FIGURES = ("mean", "sd", "q2.5", "q50", "q97.5", "mcse", "ess_bulk", "ess_tail", "rhat")
+MEAN, SD, LOWER, MEDIAN, UPPER, MCSE, ESS_BULK, ESS_TAIL, RHAT = range(len(FIGURES))
+FEWEST_DRAWS = 4  # a chain, for diagnostics
+
+# Each node's half chains give these series. The first four need an ESS.
+_SERIES = _RAW, _RANKS, _LOW_TAIL, _HIGH_TAIL, _FOLDED = tuple(range(5))
+_MOST_DIRECT_LAGS = 200  # beyond them an FFT is quicker
 
 
+@lru_cache(maxsize=2)
+def _normal_scores(count: int) -> np.ndarray:
+    """For ranks 1, 1.5, 2, …, since ties share their mean rank."""
+    shares = (np.arange(2, count + 2) / 2 - 0.375) / (count + 0.25)
+    lower = np.array(list(map(NormalDist().inv_cdf, shares.tolist())))
+    return np.concatenate([lower, -lower[-2::-1]])
+
+
+@routine
+def _rank_series(
+    values: Floats, order: Ints, nodes: int, count: int, scores: Floats, ranks: Floats,
+    folded: Floats,
+) -> None:  # fmt: skip
+    """Normal scores of the values, and of their distances from the median, from one sort."""
+    for node in range(nodes):
+        x, by = shift(values, node * count), shift(order, node * count)
+        own, first = shift(ranks, node * count), 0
+        while first < count:
+            last = first
+            while last + 1 < count and x[by[last + 1]] == x[by[first]]:
+                last += 1
+            for k in range(first, last + 1):
+                own[by[k]] = scores[first + last]
+            first = last + 1
+        own, down, up = shift(folded, node * count), count // 2 - 1, count // 2
+        median = (x[by[down]] + x[by[up]]) / 2
+        while down >= 0 or up < count:
+            left = median - x[by[down]] if down >= 0 else math.inf
+            right = x[by[up]] - median if up < count else math.inf
+            nearest, low, high = min(left, right), down, up
+            while low >= 0 and not median - x[by[low]] > nearest:
+                low -= 1
+            while high < count and not x[by[high]] - median > nearest:
+                high += 1
+            score = scores[(up - down - 1) + (high - low - 2)]
+            for k in range(low + 1, down + 1):
+                own[by[k]] = score
+            for k in range(up, high):
+                own[by[k]] = score
+            down, up = low, high
+
+
+@routine
+def _autocovariance(series: Floats, halves: int, n: int, lag: int) -> float:
+    total = 0.0
+    for half in range(halves):
+        early, late = shift(series, half * n), shift(series, half * n + lag)
+        for k in range(n - lag):
+            total += early[k] * late[k]
+    return total / (halves * n)
+
+
+@routine
+def _centre(
+    series: Floats, count: int, halves: int, n: int, within: Floats, between: Floats
+) -> None:
+    """Subtract each half chain's mean; give the variances within and between half chains."""
+    for at in range(count):
+        own, grand, squares = shift(series, at * halves * n), 0.0, 0.0
+        for half in range(halves):
+            x, total = shift(own, half * n), 0.0
+            origin = x[0]  # so that a constant half comes out as exact zeros
+            for k in range(n):
+                total += x[k] - origin
+            mean = origin + total / n
+            for k in range(n):
+                x[k] -= mean
+            step = mean - grand
+            grand += step / (half + 1)
+            squares += step * (mean - grand)
+        within[at], between[at] = _autocovariance(own, halves, n, 0), squares / (halves - 1)
+
+
+@routine
+def _geyer(
+    series: Floats, halves: int, n: int, within: float, between: float, covariances: Floats,
+    known: int,
+) -> float:  # fmt: skip
+    """ESS by the initial monotone sequence; -1 if it needs `covariances`, and none are known."""
+    size, variance = float(halves * n), within + between
+    if not 0 < variance < math.inf:
+        return size if variance == 0 else math.nan
+    offset, time, least, lag = within * n / (n - 1), -1.0, math.inf, 0
+    while True:
+        if lag < known:
+            even, odd = covariances[lag], covariances[lag + 1]
+        elif lag < _MOST_DIRECT_LAGS:
+            even = _autocovariance(series, halves, n, lag) if lag else offset
+            odd = _autocovariance(series, halves, n, lag + 1)
+        else:
+            return -1.0
+        even = 1 - (offset - even) / variance if lag else 1.0
+        pair = even + 1 - (offset - odd) / variance
+        if pair <= 0 or lag >= n - 4:
+            time += even if even > 0 or pair >= 0 else 0.0
+            return size / max(time, 1 / math.log10(size))
+        least = min(least, pair)
+        time += 2 * least
+        lag += 2
+
+
+@routine
+def _geyer_each(
+    series: Floats, count: int, halves: int, n: int, within: Floats, between: Floats, ess: Floats
+) -> None:
+    for at in range(count):
+        own = shift(series, at * halves * n)
+        ess[at] = _geyer(own, halves, n, within[at], between[at], own, 0)
+
+
+def _effective_sizes(series: np.ndarray, within: np.ndarray, between: np.ndarray) -> np.ndarray:
+    """For centred series × half chain × draw."""
+    count, halves, n = series.shape
+    ess = np.empty(count)
+    _geyer_each(series, count, halves, n, within, between, ess)
+    for at in np.flatnonzero(ess < 0):
+        spectrum = np.fft.rfft(series[at], 1 << (2 * n - 1).bit_length())
+        covariances = np.fft.irfft((spectrum.real**2 + spectrum.imag**2).mean(axis=0)) / n
+        ess[at] = _geyer(series[at], halves, n, within[at], between[at], covariances, n)
+    return ess
+
+
+def _quantiles(flat: np.ndarray, order: np.ndarray, shares: list[float]) -> np.ndarray:
+    """A row for each share, by linear interpolation."""
+    places, nodes = np.array(shares)[:, None] * (flat.shape[1] - 1), np.arange(len(flat))
+    low, high = (
+        flat[nodes, order[nodes, side(places).astype(int)]] for side in (np.floor, np.ceil)
+    )
+    return np.where(low == high, low, low + (high - low) * (places % 1))
+
+
+@np.errstate(all="ignore")
 def figures(draws: np.ndarray) -> np.ndarray:
     """A row of FIGURES for each node; NaN where one does not exist."""
-    table = np.full((len(draws), len(FIGURES)), np.nan)
-    flat = draws.reshape(len(draws), -1)
-    constant = (flat == flat[:, :1]).all(axis=1)
-    with np.errstate(all="ignore"):
-        table[:, 0] = np.where(constant, flat[:, 0], flat.mean(axis=1))
-        table[:, 1] = np.where(constant, 0, flat.std(axis=1, ddof=flat.shape[1] > 1))
-        quantiles = np.quantile(flat, [0.025, 0.5, 0.975, 0.05, 0.95], axis=1)
-    table[:, 2:5], table[constant, 5] = quantiles[:3].T, 0
-    moving = ~constant & np.isfinite(table[:, 1])
-    if draws.shape[2] >= 4 and moving.any():
-        halves, (median, low, high) = (
-            split(draws[moving]),
-            quantiles[[1, 3, 4]][:, moving, None, None],
-        )
-        scores = rank_normalised(halves)
-        table[moving, 5] = table[moving, 1] / np.sqrt(plain_ess(halves))
-        table[moving, 6] = plain_ess(scores)
-        table[moving, 7] = np.fmin(
-            plain_ess((halves <= low) * 1.0), plain_ess((halves <= high) * 1.0)
-        )
-        table[moving, 8] = np.fmax(
-            plain_rhat(scores), plain_rhat(rank_normalised(abs(halves - median)))
-        )
+    nodes, chains, length = draws.shape
+    table = np.full((nodes, len(FIGURES)), np.nan)
+    if not draws.size:
+        return table
+    flat = np.ascontiguousarray(draws, float).reshape(nodes, -1)
+    order = np.argsort(flat, axis=1)
+    quantiles = _quantiles(flat, order, [0.025, 0.5, 0.975, 0.05, 0.95, 0, 1])
+    broken, constant = np.isnan(quantiles[-1]), quantiles[-2] == quantiles[-1]  # NaN sorts last
+    table[:, MEAN] = np.where(constant, flat[:, 0], flat.mean(axis=1))
+    table[:, SD] = np.where(constant, 0, flat.std(axis=1, ddof=int(flat.shape[1] > 1)))
+    table[:, LOWER : UPPER + 1] = quantiles[:3].T
+    if length >= FEWEST_DRAWS:
+        n = length // 2
+        if length % 2:  # the halves leave out the middle draw
+            flat = np.delete(flat.reshape(draws.shape), n, axis=2).reshape(nodes, -1)
+            order = np.argsort(flat, axis=1)
+        series = np.empty((len(_SERIES), *flat.shape))
+        scores = _normal_scores(flat.shape[1])
+        _rank_series(flat, order, *flat.shape, scores, series[_RANKS], series[_FOLDED])
+        series[_RAW] = flat
+        series[_LOW_TAIL : _HIGH_TAIL + 1] = flat <= quantiles[3:5, :, None]
+        within, between = np.empty((2, len(_SERIES), nodes))
+        _centre(series, within.size, 2 * chains, n, within, between)
+        halves = series[:_FOLDED].reshape(-1, 2 * chains, n)
+        ess = _effective_sizes(halves, within.ravel(), between.ravel()).reshape(-1, nodes)
+        rhat = np.sqrt((1 + between / within) * (n - 1) / n)
+        table[:, MCSE], table[:, ESS_BULK] = table[:, SD] / np.sqrt(ess[_RAW]), ess[_RANKS]
+        table[:, ESS_TAIL] = np.minimum(ess[_LOW_TAIL], ess[_HIGH_TAIL])
+        table[:, RHAT] = np.fmax(rhat[_RANKS], rhat[_FOLDED])
+    table[constant, MCSE:], table[constant, MCSE], table[broken] = np.nan, 0, np.nan
+    return table
+
+
+@np.errstate(all="ignore")
+def running_figures(store: RunningSums, cells: slice) -> np.ndarray:
+    """FIGURES from batch means, with the plain split R-hat and without quantiles."""
+    sums, length, size = store.values[:, :, cells], store.length, store.batch_size
+    table, count = np.full((sums.shape[2], len(FIGURES)), np.nan), len(sums) * length
+    origins, totals = sums[:, ORIGIN] - sums[0, ORIGIN], sums[:, FIRST_BATCH:].sum(axis=1)
+    means = origins + totals / length
+    squares = (sums[:, SQUARES] - totals**2 / length).sum(axis=0) + count * means.var(axis=0)
+    variance = np.maximum(squares, 0) / max(count - 1, 1)
+    table[:, MEAN], table[:, SD] = sums[0, ORIGIN] + means.mean(axis=0), np.sqrt(variance)
+    if length >= FEWEST_DRAWS:
+        full = length // size
+        batches = origins[:, None] + sums[:, FIRST_BATCH : FIRST_BATCH + full] / size
+        table[:, MCSE] = np.sqrt(batches.var(axis=(0, 1), ddof=1) * size / count)
+        table[:, ESS_BULK] = np.minimum(variance / table[:, MCSE] ** 2, count * math.log10(count))
+        halves = np.concatenate([batches[:, : full // 2], batches[:, -(full // 2) :]]).mean(axis=1)
+        within, n = np.maximum(variance - halves.var(axis=0), 0), full // 2 * size
+        table[:, RHAT] = np.sqrt((1 + halves.var(axis=0, ddof=1) / within) * (n - 1) / n)
     return table

@@ -1,0 +1,25 @@
+"""`pybugs check`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import click
+
+import pybugs
+from pybugs.cli.options import echo_json, json_option, model_arguments, sampler_option
+
+
+@click.command("check")
+@model_arguments
+@sampler_option
+@json_option
+def command(model: Path, data: tuple[Path, ...], sampler: str, as_json: bool) -> None:
+    """Show MODEL's graph and samplers, without sampling."""
+    outline = pybugs.Model(model, data).check(sampler)
+    for warning in outline.warnings:
+        click.echo(f"warning: {warning}", err=True)
+    if as_json:
+        echo_json(outline.as_dict())
+    else:
+        click.echo(outline)

@@ -1,0 +1,24 @@
+"""`pybugs resume`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+import pybugs
+from pybugs.cli.options import POSITIVE, place_options
+from pybugs.cli.showing import Showing, showing_options
+
+
+@click.command("resume")
+@click.argument("file", type=Path)
+@click.option("--draws", type=POSITIVE, metavar="N", help="Go on until each chain has this many.")
+@click.option("--out", type=Path, metavar="FILE", help="Write here instead of FILE.")
+@place_options
+@showing_options
+def command(file: Path, **options: Any) -> None:
+    """Go on with the run that had --out FILE."""
+    showing = Showing.taken_from(options)
+    showing.show(pybugs.resume(file, **options))

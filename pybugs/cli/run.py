@@ -1,0 +1,30 @@
+"""`pybugs run`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+import pybugs
+from pybugs.cli.options import model_arguments, sampling_options
+from pybugs.cli.showing import Showing, showing_options
+
+
+@click.command("run")
+@model_arguments
+@click.option(
+    "--monitor", multiple=True, metavar="a,b[1:3]",
+    help="Variables or slices to report. [default: every unobserved node]",
+)  # fmt: skip
+@sampling_options
+@click.option(
+    "--out", type=Path, metavar="FILE", help="Save as .nc, .npz or .csv, with checkpoints."
+)
+@showing_options
+def command(model: Path, data: tuple[Path, ...], monitor: tuple[str, ...], **options: Any) -> None:
+    """Sample MODEL given the DATA files, and summarise the draws."""
+    showing = Showing.taken_from(options)
+    criteria = showing.criteria or showing.report is not None
+    showing.show(pybugs.run(model, data, monitor=monitor or None, criteria=criteria, **options))

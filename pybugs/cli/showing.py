@@ -1,0 +1,65 @@
+"""Printing a fit and writing its files, for the commands that end with one."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from pybugs.cli import INTERRUPTED, REFUSED
+from pybugs.cli.options import echo_json, json_option, together
+from pybugs.extras import need
+
+if TYPE_CHECKING:
+    from pybugs.fit import Fit
+
+showing_options = together(
+    click.option("--criteria", is_flag=True, help="Also compute DIC, WAIC and the like."),
+    click.option("--coda", metavar="STEM", help="Write CODA files for R."),
+    click.option("--report", type=Path, metavar="FILE", help="Write a self-contained web page."),
+    click.option("--full", is_flag=True, help="Do not shorten long arrays in the table."),
+    json_option,
+)
+
+
+@dataclass(frozen=True)
+class Showing:
+    criteria: bool
+    coda: str | None
+    report: Path | None
+    full: bool
+    as_json: bool
+
+    @classmethod
+    def taken_from(cls, options: dict[str, Any]) -> Showing:
+        """Remove these options from a command's, and refuse files that could not be written."""
+        from pybugs.results.files import check_writable
+
+        showing = cls(*(options.pop(field.name) for field in fields(cls)))
+        if showing.coda is not None:
+            check_writable(f"{showing.coda}index.txt")
+        if showing.report:
+            need("matplotlib", "plot")
+            check_writable(showing.report)
+        return showing
+
+    def show(self, fit: Fit, ran: bool = True) -> None:
+        """The summary comes first, so that a later failure does not take it along."""
+        hurried = ran and fit.interrupted
+        criteria = self.criteria and not hurried
+        if self.as_json:
+            echo_json(fit.as_dict(criteria))
+        else:
+            click.echo(fit.summary().table(self.full))
+            if not hurried and (selection := fit.selection()) is not None:
+                click.echo(f"\n{selection}")
+            if criteria:
+                click.echo(f"\n{fit.criteria()}")
+        if self.coda is not None:
+            fit.to_coda(self.coda)
+        if self.report and not hurried:
+            fit.report(self.report)
+        if hurried or fit.unsaved:
+            raise click.exceptions.Exit(INTERRUPTED if hurried else REFUSED)

@@ -1,0 +1,25 @@
+"""`pybugs summary`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+import pybugs
+from pybugs.cli.showing import Showing, showing_options
+
+
+@click.command("summary")
+@click.argument("file", type=Path)
+@click.option("--out", type=Path, metavar="FILE", help="Save it again, as .nc, .npz or .csv.")
+@showing_options
+def command(file: Path, out: Path | None, **options: Any) -> None:
+    """Summarise a saved fit or a checkpoint."""
+    showing, fit = Showing.taken_from(options), pybugs.load(file)
+    for warning in fit.warnings:
+        click.echo(f"warning: {warning}", err=True)
+    if out:
+        fit.save(out, log_likelihood=showing.criteria)
+    showing.show(fit, ran=False)

@@ -1,0 +1,78 @@
+"""A program with its data, and what is built from them."""
+
+from __future__ import annotations
+
+import threading
+import time
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any, Self
+
+import numpy as np
+
+from pybugs.engine.start import Starts
+from pybugs.errors import Source
+from pybugs.graph import graph_of
+from pybugs.plan.plan import Plan
+from pybugs.plan.posterior import Posterior
+from pybugs.syntax import names_in, parse
+
+_parsed = lru_cache(maxsize=4)(parse)
+
+
+def names_used(source: Source) -> set[str]:
+    """Every name that a program mentions; data under other names need not be numbers."""
+    text = _parsed(source)
+    parts = (part for statement in (*text.data, *text.model) for part in statement.parts)
+    return {name.name for name in names_in(*parts, *text.declared)}
+
+
+def simulates_data(source: Source) -> bool:
+    return any(statement.random for statement in _parsed(source).data)
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    """All that another process, or a later release, needs to build the same model."""
+
+    source: Source
+    data: dict[str, np.ndarray]  # as given, without the results of a data block
+    data_seed: int = 0  # for `~` in a data block
+    deviance: bool = False  # whether the graph has a node of that name
+
+
+class Compiled:
+    def __init__(self, recipe: Recipe) -> None:
+        began = time.perf_counter()
+        self.recipe, self.text = recipe, _parsed(recipe.source)
+        self.graph, self.data = graph_of(
+            self.text, dict(recipe.data), seed=recipe.data_seed, deviance=recipe.deviance
+        )
+        self.posterior = Posterior(self.graph)
+        self.lock = threading.RLock()  # held while the plan may grow
+        self.unreported_seconds = time.perf_counter() - began
+
+    @classmethod
+    def from_recipe(cls, recipe: Recipe) -> Self:
+        built = cls.__new__(cls)
+        Compiled.__init__(built, recipe)
+        return built
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.from_recipe, (self.recipe,)
+
+    @cached_property
+    def plan(self) -> Plan:
+        return Plan(self.posterior)
+
+    @cached_property
+    def starts(self) -> Starts:
+        return Starts(self.posterior)
+
+    def plan_with(self, strategies: list[str]) -> Plan:
+        """A plan that has built just these sweeps, and so has the layout of any other that has."""
+        if strategies[: len(self.plan.strategies)] != list(self.plan.strategies):
+            self.plan = Plan(self.posterior)
+        for strategy in strategies:
+            self.plan.sweep(strategy)
+        return self.plan

@@ -1,0 +1,77 @@
+"""The record of a run: plain data, from which it can be summarised, saved and continued."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from pybugs.engine.chains import Position
+from pybugs.engine.compiled import Recipe
+from pybugs.engine.monitors import Monitor
+from pybugs.engine.settings import Settings
+from pybugs.engine.stores import RunningSums, Trace
+
+# Where the user named no monitors, variables give way to running sums, the largest first.
+MOST_TRACED_CELLS = 5000  # of one variable
+MOST_TRACED_BYTES = 2**28  # of all together
+ALWAYS_TRACED_CELLS = 100
+
+# Traces that are kept beside the monitors.
+WORK_DONE = "work"  # counted operations since warm-up
+DIVERGENCES = "divergences"  # each sampler's count
+UNKNOWNS = "unknowns"
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Says which sweep the chains run, and what the cells of their states mean."""
+
+    strategies: list[str]  # all that the plan had built, in order
+    strategy: str
+    digest: str
+
+
+@dataclass(eq=False)
+class Record:
+    recipe: Recipe
+    settings: Settings
+    inits: list[dict[str, np.ndarray]]
+    monitors: list[Monitor]
+    observed: dict[str, np.ndarray]
+    release: str
+    notes: list[str]  # warnings from before sampling
+    improper_prior: bool
+    length: int = 0  # draws a chain
+    goal: int = 0  # the length at which the run ends or is next checked
+    finished: bool = False
+    extras: dict[str, Trace] = field(default_factory=dict)
+    layout: Layout | None = None
+    positions: list[Position] = field(default_factory=list)  # empty: start again from the seed
+    unmoved: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))  # cells
+    stuck: str = ""  # their names
+    seconds: dict[str, float] = field(default_factory=dict)
+    cpu_seconds: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def traces(self) -> list[Trace]:
+        stores = [monitor.store for monitor in self.monitors]
+        return [store for store in [*stores, *self.extras.values()] if isinstance(store, Trace)]
+
+    def traced_bytes(self, length: int) -> int:
+        return 8 * self.settings.chains * length * sum(t.values.shape[2] for t in self.traces)
+
+    def reserve(self, length: int) -> None:
+        """Make room for this many draws a chain."""
+        if self.settings.monitor is None:
+            for monitor in sorted(self.monitors, key=lambda monitor: -len(monitor.moving)):
+                cells = len(monitor.moving)
+                if cells > ALWAYS_TRACED_CELLS and isinstance(monitor.store, Trace):
+                    if cells > MOST_TRACED_CELLS or self.traced_bytes(length) > MOST_TRACED_BYTES:
+                        monitor.store = RunningSums.of(monitor.store)
+        for trace in self.traces:
+            trace.reserve(length)
+
+    def per_draw(self, extra: str) -> np.ndarray:
+        """What each draw added to a count that began at 0."""
+        return np.diff(self.extras[extra].draws.sum(axis=2), prepend=0)

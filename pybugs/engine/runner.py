@@ -1,0 +1,171 @@
+"""Warming chains up, or putting them back where they stood, and drawing from them in rounds."""
+
+from __future__ import annotations
+
+import hashlib
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+
+from pybugs.algebra.ragged import join
+from pybugs.engine.chains import Chain, Chains, Position, one_blas_thread
+from pybugs.engine.compiled import Compiled
+from pybugs.engine.monitors import continuous_cells
+from pybugs.engine.record import DIVERGENCES, UNKNOWNS, WORK_DONE, Layout, Record
+from pybugs.engine.stores import Trace
+from pybugs.engine.warmup import warm_up
+from pybugs.errors import BugsError
+from pybugs.native import WORK
+from pybugs.plan.plan import Plan, Sweep
+from pybugs.version import __version__
+
+_FEW_UNKNOWNS = 32  # so few are always recorded
+
+
+def layout_of(plan: Plan, strategy: str) -> Layout:
+    sweep = plan.sweep(strategy)
+    digest = hashlib.sha256(f"{__version__} {len(sweep.program)}".encode())
+    digest.update(plan.memory.kind)
+    for update in sweep.updates:
+        digest.update(update.method.encode() + np.asarray(update.cells, np.int64).tobytes())
+    return Layout(list(plan.strategies), strategy, digest.hexdigest()[:32])
+
+
+def rebuilt(model: Compiled, layout: Layout) -> tuple[Plan, Sweep] | None:
+    """The plan and sweep that give states this layout, if this installation can build them."""
+    try:
+        plan = model.plan_with(layout.strategies)
+    except (LookupError, ValueError):  # another release may name its strategies otherwise
+        return None
+    same = layout_of(plan, layout.strategy) == layout
+    return (plan, plan.sweep(layout.strategy)) if same else None
+
+
+@contextmanager
+def timed(record: Record, phase: str) -> Iterator[None]:
+    clocks = [(record.seconds, time.perf_counter), (record.cpu_seconds, time.process_time)]
+    began = [clock() for _, clock in clocks]
+    try:
+        yield
+    finally:
+        for (totals, clock), start in zip(clocks, began):
+            totals[phase] = totals.get(phase, 0.0) + clock() - start
+
+
+class Runner:
+    """The chains of one record. They draw in step, so that between rounds the record is whole."""
+
+    plan: Plan
+    sweep: Sweep
+    cells: np.ndarray  # the columns of a recorded row
+
+    def __init__(self, model: Compiled, record: Record, jobs: int | None) -> None:
+        self.model, self.record, self.settings = model, record, record.settings
+        with timed(record, "setup"):
+            self.chains = Chains(self.settings.chains, self.settings.seed, model.plan.memory, jobs)
+        self.length = 0  # draws that the chains have made; below the record's while they catch up
+
+    def prepare(self) -> None:
+        """Bring the chains to the last place that the record knows of."""
+        with self.model.lock, one_blas_thread():
+            if self.record.positions:
+                self._restore()
+            else:
+                self._warm_up()
+            with timed(self.record, "setup"):
+                self._choose_columns()
+
+    def _warm_up(self) -> None:
+        model, record, chains = self.model, self.record, self.chains
+        self.plan = model.plan
+        with timed(record, "setup"):
+            for at, chain in enumerate(chains.all):
+                inits = record.inits[at % len(record.inits)] if record.inits else {}
+                chain.state[model.posterior.cells] = model.starts.find(inits, chain.random)
+        with timed(record, "warmup"):
+            self.sweep = warm_up(self.plan, chains, self.settings.sampler, self.settings.warmup)
+        for chain in chains.all:
+            chain.state[WORK] = 0
+        if record.length and record.release != __version__:
+            raise self._other_release()
+        record.layout, record.release = layout_of(self.plan, self.sweep.strategy), __version__
+        if not record.length:
+            in_state = join([update.cells for update in self.sweep.updates if not update.leave])
+            record.unmoved = np.intersect1d(continuous_cells(model.posterior), in_state)
+
+    def _restore(self) -> None:
+        record = self.record
+        with timed(record, "setup"):
+            found = rebuilt(self.model, record.layout) if record.layout else None
+            if found is None:
+                raise self._other_release()
+            self.plan, self.sweep = found
+            self.move_to(record.positions)
+        self.length = record.length
+
+    def _other_release(self) -> BugsError:
+        return BugsError(
+            f"these chains cannot go on here: pybugs {self.record.release} left them, and this"
+            f" installation ({__version__}) lays out its samplers' state differently. Their"
+            f" {self.record.length:,} draws each can still be read with `pybugs summary` or"
+            " pybugs.load. For more draws, use the installation that made them, or sample again."
+        )
+
+    def _choose_columns(self) -> None:
+        record, variables = self.record, self.model.graph.variables
+        parts = [variables[monitor.name].start + monitor.moving for monitor in record.monitors]
+        extras = {WORK_DONE: np.array([WORK]), DIVERGENCES: self.sweep.divergence_cells}
+        unknowns = self.model.posterior.cells
+        wanted = self.settings.criteria or len(unknowns) <= _FEW_UNKNOWNS
+        if wanted and not np.isin(unknowns, join(parts)).all():
+            extras[UNKNOWNS] = unknowns
+        if not record.length:
+            chains = self.settings.chains
+            record.extras = {key: Trace.empty(chains, len(cells)) for key, cells in extras.items()}
+        parts += [extras.get(key, unknowns) for key in record.extras]
+        self.cells, self._ends = join(parts), np.cumsum([0, *map(len, parts)]).tolist()
+        self._output = self.plan.output(self.sweep, self.cells)
+        self.plan.linker.link()
+        for chain in self.chains.all:
+            chain.fit_to(self.plan.memory)
+
+    def positions(self) -> list[Position]:
+        return [chain.position(self.plan.memory) for chain in self.chains.all]
+
+    def move_to(self, positions: Sequence[Position]) -> None:
+        for chain, position in zip(self.chains.all, positions):
+            chain.move_to(position, self.plan.memory)
+
+    def draw_here(self, draws: int) -> Sequence[np.ndarray]:
+        def work(chain: Chain) -> np.ndarray:
+            thin = self.settings.thin
+            return chain.record(self.sweep.program, draws, self.cells, self._output, thin)
+
+        return self.chains.each(work)
+
+    def round(self, draws: int, draw: Callable[[int], Sequence[np.ndarray]]) -> None:
+        """Add draws to every chain, unless the record has them already."""
+        record = self.record
+        with timed(record, "sample"):
+            before = self._unmoved_values()
+            rows = draw(draws)
+            self.length += draws
+            if self.length > record.length:
+                stores = [*(monitor.store for monitor in record.monitors), *record.extras.values()]
+                for store, start, end in zip(stores, self._ends, self._ends[1:]):
+                    store.add([own[:, start:end] for own in rows])
+                record.length = self.length
+                self._look_for_stuck(before)
+
+    def _unmoved_values(self) -> np.ndarray:
+        return np.array([chain.state[self.record.unmoved] for chain in self.chains.all])
+
+    def _look_for_stuck(self, before: np.ndarray) -> None:
+        """Monitored or not, a continuous unknown must move, unless it rests on a bound."""
+        record, memory, cells = self.record, self.model.posterior.memory, self.record.unmoved
+        if len(cells):
+            inside = (before > memory.low[cells]) & (before < memory.high[cells])
+            record.unmoved = cells[(inside & (before == self._unmoved_values())).all(axis=0)]
+            record.stuck = self.model.graph.describe(record.unmoved) if len(record.unmoved) else ""

@@ -1,0 +1,412 @@
+"""`Fit`: the draws of a run, and all that can be done with them."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import Executor
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from pybugs.engine.monitors import Monitor, listed_names
+from pybugs.engine.record import UNKNOWNS, Record
+from pybugs.engine.remote import executor_for
+from pybugs.engine.settings import Settings, whole
+from pybugs.engine.stores import RunningSums, Trace, allocate
+from pybugs.errors import BugsError, suggestion
+from pybugs.results import export, storage
+from pybugs.results.convergence import Assessment
+from pybugs.results.storage import PathLike
+from pybugs.results.summary import Summary
+from pybugs.sampling import Driver, Means, new_record
+
+if TYPE_CHECKING:
+    from pybugs.api import Model
+
+log = logging.getLogger("pybugs")
+
+
+class NotMonitored(BugsError, KeyError):
+    """A fit has no draws under that name."""
+
+
+class Fit:
+    """`fit["b"]` is an array, chain × draw × dimensions; `fit["b[1]"]` is chain × draw."""
+
+    def __init__(self, record: Record, model: Model | None = None) -> None:
+        self.record, self._model = record, model
+        self._assessed: Assessment | None = None
+        self._unknowns: np.ndarray | None = None
+        self.unsaved = False  # whether writing to `out` failed at the end of the run
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Fit, (self.record,)
+
+    @property
+    def model(self) -> Model:
+        """For a fit that was loaded, it is built on first use."""
+        from pybugs.api import Model
+
+        self._model = self._model or Model.from_recipe(self.record.recipe)
+        return self._model
+
+    @property
+    def settings(self) -> Settings:
+        return self.record.settings
+
+    @property
+    def seed(self) -> int:
+        return self.settings.seed
+
+    @property
+    def chains(self) -> int:
+        return self.settings.chains
+
+    @property
+    def length(self) -> int:
+        """The number of draws in each chain."""
+        return self.record.length
+
+    @property
+    def seconds(self) -> dict[str, float]:
+        return self.record.seconds
+
+    @property
+    def cpu_seconds(self) -> dict[str, float]:
+        return self.record.cpu_seconds
+
+    @property
+    def interrupted(self) -> bool:
+        return not self.record.finished
+
+    # Draws
+
+    @property
+    def names(self) -> list[str]:
+        """The variables whose draws are stored."""
+        return [monitor.name for monitor in export.exported(self.record)]
+
+    @property
+    def draws(self) -> Mapping[str, np.ndarray]:
+        return _Draws(self)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.names)
+
+    def __contains__(self, name: object) -> bool:
+        return any(monitor.name == name for monitor in self.record.monitors)
+
+    def _monitor(self, name: str) -> Monitor:
+        monitors = {monitor.name: monitor for monitor in self.record.monitors}
+        if name not in monitors:
+            raise NotMonitored(f"{name} was not monitored{suggestion(name, monitors)}")
+        return monitors[name]
+
+    def _moving_draws(self, monitor: Monitor) -> np.ndarray:
+        if isinstance(monitor.store, Trace):
+            return monitor.store.draws
+        log.info("running the chains again for the draws of %s, which were not kept", monitor.name)
+        again = self._again(monitor=[monitor.name])
+        return again[monitor.name].reshape(self.chains, self.length, -1)[:, :, monitor.moving]
+
+    def _selected(self, text: str) -> tuple[Monitor, np.ndarray]:
+        """The monitor of a variable or slice, and the places of its cells in the variable."""
+        monitor = self._monitor(text.partition("[")[0].strip())
+        if "[" not in text:
+            return monitor, monitor.listed
+        variable, cells = self.model.graph.select(text)
+        if not np.isin(cells - variable.start, monitor.listed).any():
+            raise NotMonitored(f"{text} was not monitored")
+        return monitor, np.asarray(cells - variable.start)
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        monitor, places = self._selected(str(name))
+        draws = self._moving_draws(monitor)
+        return monitor.at(places, draws) if "[" in name else monitor.spread(draws)
+
+    def nodes(self, names: str | Iterable[str] | None = None) -> dict[str, np.ndarray]:
+        """Chain × draw arrays by label, for the variables and slices named or else for `names`."""
+        found: dict[str, np.ndarray] = {}
+        for name in self.names if names is None else listed_names(names):
+            monitor, places = self._selected(name)
+            places = places[np.isin(places, monitor.listed)]
+            draws = monitor.at(places, self._moving_draws(monitor))
+            found |= zip(monitor.labels(places), np.moveaxis(draws, 2, 0))
+        return found
+
+    def unknown_draws(self) -> np.ndarray:
+        """Chain × draw × `model.posterior.cells`. Chains run again if these were not recorded."""
+        if UNKNOWNS in self.record.extras:
+            return self.record.extras[UNKNOWNS].draws
+        if self._unknowns is None:
+            self._unknowns = self._monitored_unknowns()
+        if self._unknowns is None:
+            log.info("running the chains again, since not all unknowns were recorded")
+            self._unknowns = self._again(monitor=[], criteria=True).unknown_draws()
+        return self._unknowns
+
+    def _monitored_unknowns(self) -> np.ndarray | None:
+        cells, variables = self.model.posterior.cells, self.model.graph.variables
+        parts, found = [], 0
+        for monitor, draws in export.exported(self.record).items():
+            own = variables[monitor.name].start + monitor.moving
+            _, columns, sources = np.intersect1d(cells, own, True, return_indices=True)
+            parts.append((columns, draws, sources))
+            found += len(columns)
+        if found < len(cells):
+            return None
+        unknowns = allocate(self.chains, self.length, len(cells))
+        for columns, draws, sources in parts:
+            unknowns[:, :, columns] = draws[:, :, sources]
+        return unknowns
+
+    def _again(self, **changes: Any) -> Fit:
+        """The same chains, from the same seed, with other things recorded."""
+        settings = replace(self.settings, draws=self.length, **changes)
+        again = Fit(new_record(self.model, settings, self.record.inits), self.model)
+        if again.complete(Means(progress=True), quiet=True).interrupted:
+            raise KeyboardInterrupt
+        return again
+
+    # Running
+
+    def complete(self, means: Means, quiet: bool) -> Self:
+        """Draw what the record still lacks, save it if asked, and say what is wrong with it."""
+        self._assessed = self._unknowns = None
+        driver = Driver(self.model, self.record, means)
+        driver.complete()
+        self._assessed = driver.assessment
+        if not self.length:
+            raise KeyboardInterrupt
+        if self.interrupted:
+            log.warning("interrupted; keeping %s draws a chain", f"{self.length:,}")
+        if means.out:
+            self._save_run(means.out)
+        for warning in [] if quiet else self.warnings:
+            log.warning("warning: %s", warning)
+        return self
+
+    def _save_run(self, out: Path) -> None:
+        checkpoint = storage.checkpoint_of(out)
+        try:
+            self.save(out, log_likelihood=self.settings.criteria and not self.interrupted)
+            self.unsaved = False
+        except BugsError as error:
+            advice = f"; once there is room: pybugs resume {out}" * checkpoint.exists()
+            log.error("%s%s", error, advice)
+            self.unsaved = True
+            return
+        if self.interrupted:
+            log.warning("to go on: pybugs resume %s", out)
+        if not self.interrupted or storage.is_netcdf(out):
+            checkpoint.unlink(missing_ok=True)
+
+    def extend(
+        self, draws: int | None = None, *, jobs: int | None = None,
+        executor: Executor | None = None, scheduler: str | None = None, out: PathLike | None = None,
+        progress: bool = True, quiet: bool = False,
+    ) -> Self:  # fmt: skip
+        """Add draws to each chain, in place, as if the run had never stopped.
+
+        Without `draws`, an interrupted run is completed, and any other goes on until convergence.
+        """
+        record, path = self.record, None if out is None else storage.check_out(out)
+        jobs = None if jobs is None else whole("jobs", jobs, 1)
+        before = record.goal, record.settings, record.finished, record.length
+        if draws is not None:
+            record.goal = record.length + whole("draws", draws, 1)
+            record.settings = replace(record.settings, draws=record.goal)
+        elif record.finished and any(len(monitor.moving) for monitor in record.monitors):
+            record.settings = replace(record.settings, draws=None)
+        try:
+            with executor_for(executor, scheduler) as pool:
+                return self.complete(Means(jobs, pool, path, progress and not quiet), quiet)
+        except BaseException:
+            if record.length == before[3]:
+                record.goal, record.settings, record.finished = before[:3]
+            raise
+
+    # Judging
+
+    @property
+    def _assessment(self) -> Assessment:
+        if self._assessed is None or self._assessed.length != self.length:
+            self._assessed = Assessment(self.record)
+        return self._assessed
+
+    @property
+    def converged(self) -> bool:
+        return not self._assessment.faults
+
+    @property
+    def warnings(self) -> list[str]:
+        assessment, ending = self._assessment, []
+        if self.interrupted:
+            ending = [f"the run was interrupted after {self.length:,} draws a chain"]
+        elif assessment.faults and self.settings.draws is None and not assessment.hopeless:
+            ending = [
+                f"the run stopped at its cap, with {self.length:,} draws a chain; ask for more"
+                " draws, or check that the data identify the nodes named"
+            ]
+        faults = [f"not converged: {fault}" for fault in assessment.faults]
+        return [*self.record.notes, *assessment.remarks, *faults, *ending]
+
+    def summary(self) -> Summary:
+        """Figures by node. It prints as a table, in a notebook too."""
+        assessment, settings = self._assessment, self.settings
+        if not any(len(monitor.moving) for monitor in self.record.monitors):
+            notes = ["These nodes are fixed by the data."]
+        else:
+            thinned = f", thinned by {settings.thin:,}" * (settings.thin > 1)
+            verdict = (
+                "Converged" if self.converged else "NOT CONVERGED, so do not rely on these figures"
+            )
+            notes = [
+                f"{self.chains} chain{'s' * (self.chains > 1)} of {self.length:,} draws{thinned},"
+                f" after {settings.warmup:,} of warm-up; seed {self.seed}.",
+                f"{verdict}: {assessment.worst}." if assessment.worst else f"{verdict}.",
+            ]
+        return Summary(assessment.tables, settings.monitor is None, notes)
+
+    def __repr__(self) -> str:
+        return repr(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
+
+    def as_dict(self, criteria: bool = False) -> dict[str, Any]:
+        """What `--json` prints, but with NaN for figures that do not exist."""
+        figures: dict[str, Any] = {}
+        warnings = self.warnings
+        if criteria:
+            try:
+                figures["criteria"] = self.criteria().as_dict()
+            except BugsError as error:  # no reason to lose the summary
+                figures["criteria"] = None
+                warnings.append(f"there are no criteria: {error.reason}")
+                log.warning("warning: %s", warnings[-1])
+        return {
+            "summary": dict(self.summary()),
+            **figures,
+            "converged": self.converged,
+            "warnings": warnings,
+            "seed": self.seed,
+            "chains": self.chains,
+            "draws": self.length,
+            "seconds": self.seconds,
+        }
+
+    # Saving
+
+    def save(self, path: PathLike, *, log_likelihood: bool = False) -> None:
+        """Write `.nc`, which ArviZ and `pybugs.load` read, or the draws as `.npz` or `.csv`."""
+        out = storage.check_out(path)
+        try:
+            pointwise = self.log_likelihood() if log_likelihood and storage.is_netcdf(out) else None
+        except BugsError as error:  # no reason to lose the draws
+            log.warning("warning: %s has no log-likelihood: %s", out, error.reason)
+            pointwise = None
+        storage.save(self.record, out, pointwise)
+        if running := [m.name for m in self.record.monitors if isinstance(m.store, RunningSums)]:
+            log.info(
+                "%s has no draws of %s; monitor them by name for that", out, ", ".join(running)
+            )
+
+    def to_arviz(self, *, log_likelihood: bool = False) -> Any:
+        pointwise = self.log_likelihood() if log_likelihood else None
+        return export.to_arviz(export.to_groups(self.record, pointwise))
+
+    def to_pandas(self) -> Any:
+        """A column for each node, indexed by chain and draw."""
+        return export.to_pandas(self.record)
+
+    def to_coda(self, stem: PathLike) -> Any:
+        from pybugs.results.coda import write_coda
+
+        return write_coda(self, stem)
+
+    def report(self, path: PathLike, **options: Any) -> Any:
+        """Write one self-contained web page."""
+        from pybugs.results.report import write_report
+
+        return write_report(self, path, **options)
+
+    @property
+    def plot(self) -> Any:
+        from pybugs.results.plots import Plots
+
+        return Plots(self)
+
+    # Model choice
+
+    def criteria(self, **options: Any) -> Any:
+        """DIC, WAIC, leave-one-out and the marginal likelihood."""
+        from pybugs.criteria import criteria_of
+
+        return criteria_of(self, **options)
+
+    def log_likelihood(self, *arguments: Any, **options: Any) -> Any:
+        from pybugs.criteria import log_likelihood
+
+        return log_likelihood(self, *arguments, **options)
+
+    def predictive(self, *arguments: Any, **options: Any) -> Any:
+        from pybugs.criteria import predictive
+
+        return predictive(self, *arguments, **options)
+
+    def selection(self, **options: Any) -> Any:
+        """Inclusion probabilities and the best models; None if the model selects no variables."""
+        from pybugs.results.selection import selection_of
+
+        return selection_of(self, **options)
+
+
+class _Draws(Mapping[str, np.ndarray]):
+    """Builds each variable's array only when it is asked for."""
+
+    def __init__(self, fit: Fit) -> None:
+        self._fit = fit
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        return self._fit[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._fit.names)
+
+    def __len__(self) -> int:
+        return len(self._fit.names)
+
+
+def load(path: PathLike) -> Fit:
+    """Read a `.nc` file, or the checkpoint of a run that never got to write its file."""
+    file = Path(path).expanduser()
+    checkpoint = storage.checkpoint_of(file)
+    whole_fit = file.exists() and storage.is_netcdf(file)
+    record = storage.read(checkpoint if checkpoint.exists() and not whole_fit else file)
+    if not record.length:
+        raise BugsError(
+            f"the run for {file} ended before its first draw; `pybugs resume` starts it again"
+        )
+    return Fit(record)
+
+
+def resume(path: PathLike, draws: int | None = None, **options: Any) -> Fit:
+    """Go on with the run that was writing to `path`, and write it there.
+
+    `draws` is the number that each chain should have in the end; other options are `extend`'s.
+    """
+    out = Path(path).expanduser()
+    out = out.with_suffix("") if out.suffix == storage.CHECKPOINT else out
+    checkpoint = storage.checkpoint_of(out)
+    fit = Fit(storage.read(checkpoint if checkpoint.exists() else out))
+    if draws is not None and whole("draws", draws, 1) <= fit.length:
+        raise BugsError(f"{out} has {fit.length:,} draws a chain already; ask for more than that")
+    if draws is None and not fit.interrupted and not checkpoint.exists():
+        log.info("%s is complete; give a number of draws to add to it", out)
+        return fit
+    more = None if draws is None else draws - fit.length
+    return fit.extend(more, **{**options, "out": options.get("out") or out})

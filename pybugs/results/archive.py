@@ -1,0 +1,108 @@
+"""A record as a JSON header and named arrays: what saved fits and checkpoints both hold.
+
+Later releases must read all that this one writes. Add keys freely, and raise FORMAT only when an
+older release would misread the file.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, fields
+from typing import Any
+
+import numpy as np
+
+from pybugs.engine.chains import Position
+from pybugs.engine.compiled import Recipe
+from pybugs.engine.monitors import Monitor
+from pybugs.engine.record import Layout, Record
+from pybugs.engine.settings import Settings
+from pybugs.engine.stores import RunningSums, Trace
+from pybugs.errors import BugsError, Source
+
+FORMAT = 1
+_PLAIN = (
+    "release", "notes", "improper_prior", "length", "goal", "finished", "stuck", "seconds",
+    "cpu_seconds",
+)  # fmt: skip
+
+
+def trace_key(monitor: int) -> str:
+    return f"monitor{monitor}_trace"
+
+
+def packed(record: Record) -> tuple[str, dict[str, np.ndarray]]:
+    """Users' names stay in the header, so that no file format has a say in them."""
+    recipe, arrays = record.recipe, {"unmoved": record.unmoved}
+
+    def put(group: str, named: Mapping[str, np.ndarray]) -> list[str]:
+        arrays.update({f"{group}_{at}": array for at, array in enumerate(named.values())})
+        return list(named)
+
+    header = {key: getattr(record, key) for key in _PLAIN} | {
+        "format": FORMAT,
+        "source": asdict(recipe.source),
+        "data_seed": recipe.data_seed,
+        "deviance": recipe.deviance,
+        "settings": asdict(record.settings),
+        "layout": record.layout and asdict(record.layout),
+        "monitors": [monitor.name for monitor in record.monitors],
+        "data": put("data", recipe.data),
+        "observed": put("observed", record.observed),
+        "extras": put("extra", {key: trace.draws for key, trace in record.extras.items()}),
+        "inits": [put(f"inits{at}", inits) for at, inits in enumerate(record.inits)],
+        "positions": [put(f"chain{at}", vars(one)) for at, one in enumerate(record.positions)],
+    }
+    for at, monitor in enumerate(record.monitors):
+        for part in ("known", "listed", "roles"):
+            arrays[f"monitor{at}_{part}"] = getattr(monitor, part)
+        if isinstance(monitor.store, Trace):
+            arrays[trace_key(at)] = monitor.store.draws
+        else:
+            arrays[f"monitor{at}_sums"] = monitor.store.values
+    return json.dumps(header), arrays
+
+
+def unpacked(text: str, arrays: Mapping[str, np.ndarray]) -> Record:
+    header = json.loads(text)
+    if header["format"] > FORMAT:
+        raise BugsError(
+            f"pybugs {header['release']} saved this in a newer format; upgrade to read it"
+        )
+
+    def get(group: str, names: list[str]) -> dict[str, np.ndarray]:
+        return {name: arrays[f"{group}_{at}"] for at, name in enumerate(names)}
+
+    def built(kind: Any, values: Mapping[str, Any]) -> Any:
+        return kind(**{field.name: values[field.name] for field in fields(kind)})
+
+    length, monitors = header["length"], []
+    for at, name in enumerate(header["monitors"]):
+        known, listed, roles = (
+            arrays[f"monitor{at}_{key}"] for key in ("known", "listed", "roles")
+        )
+        store: Trace | RunningSums
+        if f"monitor{at}_sums" in arrays:
+            store = RunningSums(np.ascontiguousarray(arrays[f"monitor{at}_sums"], float), length)
+        else:
+            store = Trace(arrays[trace_key(at)], length)
+        monitor = Monitor(name, known, listed, roles, store)
+        if store.values.shape[2] != len(monitor.moving):  # it is there in the variable's shape
+            store.values = store.values[:, :, monitor.moving]
+        monitors.append(monitor)
+    source, data = built(Source, header["source"]), get("data", header["data"])
+    return Record(
+        recipe=Recipe(source, data, header["data_seed"], header["deviance"]),
+        settings=built(Settings, header["settings"]),
+        inits=[get(f"inits{at}", names) for at, names in enumerate(header["inits"])],
+        monitors=monitors,
+        observed=get("observed", header["observed"]),
+        extras={key: Trace(a, length) for key, a in get("extra", header["extras"]).items()},
+        layout=header["layout"] and built(Layout, header["layout"]),
+        positions=[
+            built(Position, get(f"chain{at}", p)) for at, p in enumerate(header["positions"])
+        ],
+        unmoved=arrays["unmoved"],
+        **{key: header[key] for key in _PLAIN},
+    )

@@ -1,0 +1,72 @@
+"""What `pybugs check` shows: the graph by variable, and the sampler for each unknown."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pybugs.algebra.memory import COMPUTED, KNOWN, UNKNOWN
+from pybugs.engine.compiled import Compiled
+from pybugs.plan.density import cells_written
+from pybugs.results.table import Table
+
+
+@dataclass(frozen=True, repr=False)
+class Outline:
+    variables: list[dict[str, Any]]
+    updates: list[dict[str, Any]]
+    warnings: list[str]
+
+    def as_dict(self) -> dict[str, Any]:
+        return dict(vars(self))
+
+    def _tables(self) -> list[Table]:
+        variables = [
+            [
+                one["name"],
+                " x ".join(map(str, one["shape"])) or "1",
+                ", ".join(f"{count:,} {role}" for role, count in one["cells"].items()),
+                ", ".join(one["distributions"]),
+                ", ".join(one["parents"]),
+            ]
+            for one in self.variables
+        ]
+        tables = [Table(["variable", "size", "cells", "distribution", "parents"], variables, (), 5)]
+        if self.updates:
+            updates = [list(update.values()) for update in self.updates]
+            tables.append(Table(["unknowns", "sampler", "why"], updates, (), 3))
+        return tables
+
+    def __repr__(self) -> str:
+        return "\n\n".join(map(repr, self._tables()))
+
+    def _repr_html_(self) -> str:
+        return "".join(table._repr_html_() for table in self._tables())
+
+
+def outline_of(model: Compiled, sampler: str) -> Outline:
+    graph, posterior, variables = model.graph, model.posterior, []
+    for name, variable in graph.variables.items():
+        statements = graph.digraph.nodes[name]["statements"]
+        laws = [f.distribution.name for f in graph.families if f.statement in statements]
+        known = "observed" if laws else "fixed" if statements else "data"
+        counts = np.bincount(graph.memory.kind[variable.cells], minlength=COMPUTED + 1).tolist()
+        roles = {known: KNOWN, "unknown": UNKNOWN, "computed": COMPUTED}
+        variables.append({
+            "name": name,
+            "shape": list(variable.shape),
+            "cells": {role: counts[kind] for role, kind in roles.items() if counts[kind]},
+            "distributions": list(dict.fromkeys(laws)),
+            "parents": list(graph.digraph.predecessors(name)),
+        })  # fmt: skip
+    plans = [(u.cells, u.method, u.why) for u in model.plan.sweep(sampler).updates]
+    plans.append((cells_written(posterior.pivots), "subtraction", "a fixed total determines it"))
+    plans.append((cells_written(posterior.forward), "forward simulation", "no data lie below it"))
+    updates = [
+        {"unknowns": graph.describe(cells), "sampler": method, "why": why}
+        for cells, method, why in plans
+        if len(cells)
+    ]
+    return Outline(variables, updates, list(graph.scope.warnings))

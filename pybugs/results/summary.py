@@ -1,0 +1,86 @@
+"""The summary of a fit: figures for every monitored cell, and a table short enough to read."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from pybugs.engine.monitors import FIXED, Monitor
+from pybugs.engine.stores import RunningSums
+from pybugs.extras import need
+from pybugs.results.diagnostics import FIGURES
+from pybugs.results.table import Table, figure
+
+_MOST_ROWS = 20  # of a variable that the user did not name
+_KEPT_ROWS = 5
+
+
+def _texts(row: Sequence[float]) -> list[str]:
+    mean, sd, *quantiles, mcse, bulk, tail, rhat = row
+    # Enough digits to show the spread, however far it is from zero.
+    ratio = abs(mean) / sd if sd > 0 else 1e3
+    digits = min(12, max(4, 3 + int(math.log10(ratio)))) if 0 < ratio < math.inf else 4
+    sizes = ["-" if math.isnan(ess) else f"{ess:.0f}" for ess in (bulk, tail)]
+    return [
+        figure(mean, digits), figure(sd), *(figure(q, digits) for q in quantiles), figure(mcse, 2),
+        *sizes, f"{rhat:.3f}" if rhat < 100 else figure(rhat, 2),
+    ]  # fmt: skip
+
+
+class Summary(Mapping[str, dict[str, float]]):
+    """Maps a label such as `b[1]` to its figures, with NaN for those that do not exist."""
+
+    def __init__(self, tables: dict[Monitor, np.ndarray], shorten: bool, notes: list[str]) -> None:
+        self._tables, self._shorten, self._notes = tables, shorten, notes
+
+    @cached_property
+    def _rows(self) -> dict[str, np.ndarray]:
+        return {
+            label: row
+            for monitor, table in self._tables.items()
+            for label, row in zip(monitor.labels(monitor.listed), table)
+        }
+
+    def __getitem__(self, label: str) -> dict[str, float]:
+        return dict(zip(FIGURES, self._rows[label.replace(" ", "")].tolist()))
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._rows)
+
+    def __len__(self) -> int:
+        return sum(map(len, self._tables.values()))
+
+    def to_pandas(self) -> Any:
+        pandas = need("pandas", "arviz")
+        return pandas.DataFrame(list(self._rows.values()), list(self._rows), FIGURES)
+
+    def table(self, full: bool = False) -> Table:
+        """Unless `full`, long arrays that the user did not name are shortened."""
+        shorten, rows, constants = self._shorten and not full, [], []
+        anything_moves = any(len(monitor.moving) for monitor in self._tables)
+        for monitor, table in self._tables.items():
+            if shorten and anything_moves and len(table) > 1 and (monitor.roles == FIXED).all():
+                constants.append(monitor.name)
+                continue
+            most = _MOST_ROWS * (1 if anything_moves else 10)
+            shown = _KEPT_ROWS if shorten and len(table) > most else len(table)
+            labels = monitor.labels(monitor.listed[:shown])
+            rows += [[label, *_texts(row)] for label, row in zip(labels, table[:shown].tolist())]
+            if shown < len(table):
+                rows.append([f"... {len(table) - shown:,} more", *[""] * len(FIGURES)])
+        notes = [f"Fixed by the data, not shown: {', '.join(constants)}."] if constants else []
+        if running := [m.name for m in self._tables if isinstance(m.store, RunningSums)]:
+            notes.append(f"Summarised without draws or quantiles: {', '.join(running)}.")
+        if notes or any(row[0].startswith("...") for row in rows):
+            notes.append("Monitor a variable by name to have all of it.")
+        return Table(["", *FIGURES], rows, [*notes, *self._notes])
+
+    def __repr__(self) -> str:
+        return repr(self.table())
+
+    def _repr_html_(self) -> str:
+        return self.table()._repr_html_()

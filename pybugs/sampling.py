@@ -1,0 +1,194 @@
+"""Driving a run to its end: rounds of draws, convergence checks, checkpoints and interrupts."""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from pybugs.algebra.memory import KNOWN, UNKNOWN
+from pybugs.engine.chains import Stopped
+from pybugs.engine.compiled import Compiled
+from pybugs.engine.monitors import monitors_for
+from pybugs.engine.progress import Bar, Interrupts
+from pybugs.engine.record import DIVERGENCES, WORK_DONE, Record
+from pybugs.engine.remote import Remote
+from pybugs.engine.runner import Runner
+from pybugs.engine.settings import Settings
+from pybugs.engine.stores import Trace
+from pybugs.errors import BugsError, suggestion
+from pybugs.results.convergence import Assessment
+from pybugs.results.storage import save_checkpoint
+from pybugs.version import __version__
+
+# Without a number of draws, they double from the first check until convergence or a cap.
+FIRST_CHECK = 1000
+MOST_DRAWS = 128_000
+MOST_WORK = 2e11  # counted operations of one chain: a minute or a few
+MOST_BYTES = 2**31
+
+# The clock sizes rounds and spaces checkpoints, neither of which changes a draw.
+_ROUND_SECONDS, _REMOTE_ROUND_SECONDS = 0.15, 3.0
+_ROUND_VALUES = 2**22
+CHECKPOINT_SECONDS = 1.0  # at least, and long enough that they take a twentieth of the time
+
+log = logging.getLogger("pybugs")
+
+
+@dataclass(frozen=True)
+class Means:
+    """How a run is carried out. None of it changes the draws."""
+
+    jobs: int | None = None
+    executor: Executor | None = None
+    out: Path | None = None
+    progress: bool = False
+
+
+def new_record(model: Compiled, settings: Settings, inits: list[dict[str, np.ndarray]]) -> Record:
+    graph, kind = model.graph, model.graph.memory.kind
+    if not (kind == UNKNOWN).any():
+        settings = replace(settings, draws=1, chains=1, warmup=0, thin=1)
+    notes = list(graph.scope.warnings)
+    for name in dict.fromkeys(name for one in inits for name in one):
+        if name not in graph.variables and not name.startswith(".RNG"):
+            hint = suggestion(name, graph.variables)
+            notes.append(f"{name} has starting values, but is not in the model{hint}")
+    if len(inits) > settings.chains:
+        notes.append(f"only the first {settings.chains} sets of starting values are used")
+    observed = {}
+    for one in graph.placed:
+        if one.statement.random and len(cells := one.cells[kind[one.cells] == KNOWN]):
+            variable = graph.variables[one.statement.target.name]
+            values = observed.setdefault(variable.name, np.full(variable.shape, np.nan))
+            values.flat[cells - variable.start] = graph.memory.value[cells]
+    improper = any(not f.distribution.proper and not f.observed.all() for f in graph.families)
+    monitors = monitors_for(model.posterior, settings.monitor, settings.chains)
+    record = Record(model.recipe, settings, inits, monitors, observed, __version__, notes, improper)
+    record.goal = settings.draws or FIRST_CHECK
+    record.seconds = {"setup": model.unreported_seconds, "warmup": 0.0, "sample": 0.0}
+    record.cpu_seconds, model.unreported_seconds = dict(record.seconds), 0.0
+    return record
+
+
+def _may_double(record: Record) -> bool:
+    work = record.extras[WORK_DONE].draws[:, -1].max()
+    small = record.traced_bytes(2 * record.length) <= MOST_BYTES
+    return 2 * record.length <= MOST_DRAWS and 2 * work <= MOST_WORK and small
+
+
+class Driver:
+    """Completes a record. After Ctrl-C it is left unfinished, but whole."""
+
+    def __init__(self, model: Compiled, record: Record, means: Means) -> None:
+        self.model, self.record, self.means = model, record, means
+        self._bar, self._interrupts = Bar(means.progress), Interrupts()
+        self._saved_at, self._saving_seconds = time.monotonic(), 0.0
+        self._pace = 0.0  # seconds a draw
+        self.assessment: Assessment | None = None
+
+    def complete(self) -> None:
+        record = self.record
+        record.finished = False
+        record.reserve(record.goal)  # refuse the impossible before the warm-up
+        if record.length < record.goal or record.settings.draws is None:
+            if self.model.graph.memory.kind.max() <= KNOWN:
+                self._evaluate()
+            else:
+                try:
+                    self._sample()
+                finally:
+                    self._bar.close()
+        else:
+            record.finished = True
+
+    def _evaluate(self) -> None:
+        """Building the graph has computed all that there is."""
+        record = self.record
+        record.extras = {key: Trace.empty(1, 0) for key in (WORK_DONE, DIVERGENCES)}
+        for trace in record.traces:
+            trace.reserve(record.goal)
+            trace.length = record.goal
+        record.length, record.finished = record.goal, True
+
+    def _sample(self) -> None:
+        record, settings, executor = self.record, self.record.settings, self.means.executor
+        if not record.length:
+            self._checkpoint()
+        runner = self._runner = Runner(self.model, record, self.means.jobs)
+        runner.chains.on_tick = self._show_warmup
+        runner.prepare()
+        sweeps = (record.seconds["warmup"] + record.seconds["sample"]) / (
+            1 + settings.warmup + record.length * settings.thin
+        )
+        self._pace = sweeps * settings.thin
+        runner.chains.on_tick = self._tick
+        draw = Remote(runner, executor) if executor else runner.draw_here
+        with self._interrupts.deferred():
+            try:
+                self._draw_until_done(draw)
+                in_step = runner.length == record.length
+            except Stopped:  # in mid-round, which moves local chains only
+                in_step = False
+            record.positions = runner.positions() if in_step else []
+            if not record.finished:
+                self._checkpoint()
+
+    def _draw_until_done(self, draw: Callable[[int], Sequence[np.ndarray]]) -> None:
+        record, runner = self.record, self._runner
+        while not self._interrupts.asked:
+            record.reserve(record.goal)
+            if runner.length < record.goal:
+                self._round(draw)
+            elif record.settings.draws is None and self._wants_more():
+                record.goal *= 2
+            else:
+                record.finished = True
+                return
+
+    def _wants_more(self) -> bool:
+        suspect = self.assessment.suspect if self.assessment else None
+        self.assessment = Assessment(self.record, self.means.jobs)
+        return _may_double(self.record) and self.assessment.more_would_help(suspect)
+
+    def _round(self, draw: Callable[[int], Sequence[np.ndarray]]) -> None:
+        record, runner, began = self.record, self._runner, time.monotonic()
+        end = record.length if runner.length < record.length else record.goal
+        seconds = _REMOTE_ROUND_SECONDS if self.means.executor else _ROUND_SECONDS
+        room = _ROUND_VALUES // (len(runner.cells) * record.settings.chains)
+        draws = max(1, min(end - runner.length, room, int(seconds / max(self._pace, 1e-9))))
+        runner.round(draws, draw)
+        self._pace = (time.monotonic() - began) / draws
+        self._tick(insist=False)
+        due = self._saved_at + max(CHECKPOINT_SECONDS, 20 * self._saving_seconds)
+        if self.means.out and time.monotonic() > due and runner.length == record.length:
+            record.positions = runner.positions()
+            self._checkpoint()
+
+    def _checkpoint(self) -> None:
+        """A full disk must not end the run: there may be room again by the next time."""
+        if self.means.out:
+            began = time.monotonic()
+            try:
+                save_checkpoint(self.record, self.means.out)
+                self._saving_seconds = time.monotonic() - began
+            except BugsError as error:
+                log.warning("warning: no checkpoint was saved: %s", error.reason)
+                self._saving_seconds = 3.0
+            self._saved_at = time.monotonic()
+
+    def _show_warmup(self) -> None:
+        chains = self._runner.chains.all
+        done = sum(chain.sweeps for chain in chains) // len(chains)
+        self._bar.show("warming up", done, max(done + 1, self.record.settings.warmup))
+
+    def _tick(self, insist: bool = True) -> None:
+        until = "sampling" if self.record.settings.draws else "sampling until converged"
+        self._bar.show(until, self._runner.length, self.record.goal)
+        if insist:
+            self._interrupts.insist()
