@@ -1,0 +1,66 @@
+"""JAGS (Debian's `jags`), driven through its terminal so that each phase can be timed."""
+
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import psutil
+from measure import MOST_DRAWS, WARMUP, Case, Run
+
+
+def r_dump(values: dict[str, Any]) -> str:
+    lines = []
+    for name, value in values.items():
+        array = np.array(value, float)
+        cells = ", ".join("NA" if np.isnan(x) else repr(x) for x in array.ravel("F").tolist())
+        shape = ", ".join(map(str, array.shape))
+        vector = f"structure(c({cells}), .Dim = c({shape}))" if array.ndim > 1 else f"c({cells})"
+        lines.append(f'"{name}" <- {vector}\n')
+    return "".join(lines)
+
+
+class _Terminal:
+    def __init__(self, process: subprocess.Popen[str], folder: Path) -> None:
+        self.process, self.folder = process, folder
+
+    def do(self, *commands: str) -> float:
+        """Run commands to their end; returns the CPU seconds since JAGS started."""
+        self.process.stdin.write("\n".join([*commands, "pwd", ""]))
+        self.process.stdin.flush()
+        said = ""
+        for line in self.process.stdout:
+            if self.folder.name in line:
+                break
+            said += line
+        if "error" in said.lower() or self.process.poll() is not None:
+            raise RuntimeError(f"JAGS: {said.strip()[-400:]}")
+        times = psutil.Process(self.process.pid).cpu_times()
+        return times.user + times.system
+
+
+def run_jags(case: Case, seconds: float, seed: int = 1, glm: bool = False) -> Run:
+    """One chain, for about `seconds` of sampling but at least 1,000 draws."""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    with (
+        tempfile.TemporaryDirectory() as name,
+        subprocess.Popen(["jags"], cwd=name, text=True, **pipes) as process,
+    ):
+        jags, folder = _Terminal(process, Path(name)), Path(name)
+        generator = f'".RNG.name" <- "base::Mersenne-Twister"\n".RNG.seed" <- {seed}\n'
+        (folder / "model.bug").write_text(case.text)
+        (folder / "data.R").write_text(r_dump(case.data))
+        (folder / "inits.R").write_text(r_dump(case.inits) + generator)
+        setup = ["model in model.bug", "data in data.R", "compile", "parameters in inits.R"]
+        jags.do(*["load glm"] * glm, *setup, "initialize", f"update {WARMUP}")
+        before = jags.do(*(f"monitor {node}" for node in case.monitor))
+        draws, now = 1000, jags.do("update 1000")
+        while now - before < 0.8 * seconds and draws < 4 * MOST_DRAWS:
+            more = min(int(draws * (seconds / max(now - before, 0.01) - 1)), 10 * draws)
+            draws, now = draws + more, jags.do(f"update {more}")
+        jags.do("coda *")
+        values = np.loadtxt(folder / "CODAchain1.txt", usecols=1)
+        index = [line.split() for line in (folder / "CODAindex.txt").read_text().splitlines()]
+    nodes = {node: values[None, int(first) - 1 : int(last)] for node, first, last in index}
+    return Run(nodes, now - before, before)
