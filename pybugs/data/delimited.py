@@ -151,7 +151,7 @@ class _Table:
         for column, cell in enumerate(last):
             above = (rows[at][column : column + 1] for at in body[:-1])
             if TOTAL.fullmatch(cell) and (cell,) not in above:
-                reason = f"the last row is labelled {cell.strip()}; delete it, or relabel it if it is data"
+                reason = f"the last row is labelled {cell.strip()}; delete or relabel it"
                 raise BugsError(reason, self._place(self.lines[body[-1]], last[: column + 1]))
         return body
 

@@ -1,0 +1,25 @@
+"""`pybugs report`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import click
+
+import pybugs
+
+
+@click.command("report")
+@click.argument("file", type=Path)
+@click.option("--out", type=Path, metavar="PAGE", help="[default: FILE, ending in .html]")
+@click.option(
+    "--criteria/--no-criteria", default=True,
+    help="Include predictive checks and DIC, WAIC and the like, which may sample again.",
+)  # fmt: skip
+def command(file: Path, out: Path | None, criteria: bool) -> None:
+    """Write one self-contained web page about a saved fit."""
+    fit = pybugs.load(file)
+    page = out or file.with_suffix(".html")
+    if page.exists() and file.exists() and page.samefile(file):
+        raise click.UsageError("the page would replace the fit; choose another --out")
+    click.echo(fit.report(page, criteria=criteria))

@@ -1,0 +1,85 @@
+"""CODA files as JAGS writes them, which R's `coda::read.coda` opens."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from pybugs.data.writing import r_numbers
+from pybugs.errors import BugsError
+from pybugs.results.files import atomic
+
+if TYPE_CHECKING:
+    from pybugs.fit import Fit
+
+
+@dataclass(frozen=True)
+class Series:
+    """A node's chain × draw values, the first from iteration `first` and then every `thin`."""
+
+    label: str
+    draws: np.ndarray
+    first: int
+    thin: int
+
+
+def by_column(fit: Fit, text: str) -> Iterator[tuple[str, np.ndarray]]:
+    """The defined cells of a variable or slice, first index fastest."""
+    nodes = fit.nodes([text])
+
+    def last_index_first(label: str) -> list[int]:
+        return [int(index) for index in label.partition("[")[2][:-1].split(",")[::-1] if index]
+
+    return ((label, nodes[label]) for label in sorted(nodes, key=last_index_first))
+
+
+def write_coda(fit: Fit, stem: str | os.PathLike[str] = "CODA") -> list[Path]:
+    """Write STEMindex.txt and STEMchain1.txt, ..., and return their paths in that order."""
+    first, thin = fit.settings.warmup + 1, fit.settings.thin
+    series = [Series(*node, first, thin) for name in fit.names for node in by_column(fit, name)]
+    if not series:
+        raise BugsError("the fit has no stored draws to write; name the variables with monitor")
+    return write_series(series, os.fspath(stem))
+
+
+def write_series(series: Sequence[Series], stem: str) -> list[Path]:
+    ends = np.cumsum([one.draws.shape[1] for one in series]).tolist()
+    index = (f"{x.label} {start + 1} {end}\n" for x, start, end in zip(series, [0, *ends], ends))
+    chains = {f"chain{k + 1}": _chain_text(series, k) for k in range(len(series[0].draws))}
+    return _write({"index": index, **chains}, stem)
+
+
+def write_tables(rows: Sequence[tuple[str, np.ndarray]], stem: str) -> list[Path]:
+    """Write STEMtable1.txt, ... from labels that have one figure for each chain."""
+    tables = {
+        f"table{k + 1}": [f"{label} {r_numbers(str(figures[k]))}\n" for label, figures in rows]
+        for k in range(len(rows[0][1]))
+    }
+    return _write(tables, stem)
+
+
+def _chain_text(series: Sequence[Series], chain: int) -> Iterator[str]:
+    templates: dict[range, str] = {}
+    for one in series:
+        values = one.draws[chain].tolist()
+        iterations = range(one.first, one.first + len(values) * one.thin, one.thin)
+        if iterations not in templates:
+            templates[iterations] = "".join(f"{iteration}  %.15g\n" for iteration in iterations)
+        yield r_numbers(templates[iterations] % tuple(values))
+
+
+def _write(texts: Mapping[str, Iterable[str]], stem: str) -> list[Path]:
+    """No file replaces an old one until all are written, since an index must fit its chains."""
+    paths = [Path(f"{stem}{part}.txt") for part in texts]
+    with ExitStack() as stack:
+        for path, pieces in zip(paths, texts.values()):
+            file = stack.enter_context(atomic(path))
+            file.writelines(piece.encode() for piece in pieces)
+            file.flush()
+    return paths

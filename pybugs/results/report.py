@@ -1,0 +1,101 @@
+"""One self-contained HTML page about a fit. It has no script and fetches nothing."""
+
+from __future__ import annotations
+
+import base64
+import os
+from collections.abc import Callable
+from html import escape
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pybugs.errors import BugsError
+from pybugs.results.files import atomic, check_writable
+from pybugs.results.picture import Picture
+
+if TYPE_CHECKING:
+    from pybugs.fit import Fit
+
+POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+STYLE = """
+body { font: 15px/1.5 system-ui, sans-serif; color: #222; background: white;
+       max-width: 62rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: break-word }
+h2 { border-bottom: 1px solid #ddd; margin-top: 2.2rem }
+nav a { margin-right: 1rem }
+pre { background: #f6f7f9; padding: 1rem; overflow-x: auto; tab-size: 2 }
+section { overflow-x: auto }
+table { border-collapse: collapse; font-variant-numeric: tabular-nums }
+th, td { padding: .15rem .7rem; text-align: right; border-bottom: 1px solid #eee }
+tr > :first-child { text-align: left }
+figure { margin: 1.2rem 0 }
+figcaption, .note { color: #666; font-size: .9rem }
+img { max-width: 100% }
+.good, .bad { padding: .5rem 1rem; border-left: 4px solid; white-space: pre-wrap }
+.good { background: #eef8ee; border-color: #2e7d32 }
+.bad { background: #fdf1e7; border-color: #c75b12 }
+"""
+
+
+def write_report(fit: Fit, path: str | os.PathLike[str], *, criteria: bool = True) -> Path:
+    """Write the page. `criteria=False` leaves out the sections that may sample again."""
+    path = Path(path)
+    check_writable(path)
+    page = render(fit, criteria)
+    with atomic(path) as file:
+        file.write(page.encode(errors="replace"))
+    return path
+
+
+def render(fit: Fit, criteria: bool = True) -> str:
+    source, plot = fit.model.text.source, fit.plot
+    sections: dict[str, Callable[[], str]] = {
+        "Model": lambda: f"<pre>{escape(source.text.strip())}</pre>",
+        "Graph": lambda: _figure(
+            plot.graph(),
+            "Shaded: observed. White: unknown. Dashed: computed. Rectangles: constants.",
+        ),
+        "Summary": lambda: fit.summary()._repr_html_(),
+        "Diagnostics": lambda: (
+            _figure(plot(most=8), "Traces and densities, with a colour for each chain.")
+            + _figure(plot.rank(most=6), "Ranks, which are flat where the chains agree.")
+            + _figure(plot.autocorrelation(most=6), "Autocorrelation within each chain.")
+        ),
+    }
+    if criteria:
+        sections["Predictions"] = lambda: _figure(plot.predictive(), "Data and their replicates.")
+        sections["Criteria"] = lambda: fit.criteria()._repr_html_()
+    title = escape(Path(source.name).name)
+    links = "".join(f'<a href="#{name.lower()}">{name}</a>' for name in sections)
+    body = "\n".join(_section(name, content) for name, content in sections.items())
+    return (
+        '<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8">\n'
+        f'<meta http-equiv="Content-Security-Policy" content="{POLICY}">\n'
+        '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
+        f"<title>{title}</title><style>{STYLE}</style></head>\n"
+        f"<body><h1>{title}</h1>\n{_verdict(fit)}\n<nav>{links}</nav>\n{body}\n</body></html>\n"
+    )
+
+
+def _verdict(fit: Fit) -> str:
+    settings = fit.settings
+    run = (
+        f"Chains: {fit.chains}. Draws a chain: {fit.length:,}, after {settings.warmup:,} of "
+        f"warm-up. Thinning: {settings.thin}. Seed: {fit.seed}."
+    )
+    verdict = ("good", "Converged.") if fit.converged else ("bad", "Not converged.")
+    notices = [verdict, *(("bad", warning) for warning in fit.warnings)]
+    return f"<p>{run}</p>" + "".join(f'<p class="{c}">{escape(text)}</p>' for c, text in notices)
+
+
+def _section(name: str, content: Callable[[], str]) -> str:
+    try:
+        html = content()
+    except BugsError as error:  # one part that does not apply should not cost the page
+        html = f'<p class="note">Left out: {escape(error.reason)}.</p>'
+    return f'<section id="{name.lower()}"><h2>{name}</h2>\n{html}</section>'
+
+
+def _figure(picture: Picture, caption: str) -> str:
+    encoded = base64.b64encode(picture.png()).decode()
+    image = f'<img alt="{caption}" src="data:image/png;base64,{encoded}">'
+    return f"<figure>{image}<figcaption>{caption}</figcaption></figure>"
