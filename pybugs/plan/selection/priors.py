@@ -41,7 +41,7 @@ def normal_prior(term: Term, coefficients: Role) -> tuple[list[Monomial], Term] 
         return None
     parts: dict[tuple[Expr, ...], Expr] = {(): term.expr}
     for leaf in leaves:
-        finer = {}
+        finer: dict[tuple[Expr, ...], Expr] = {}
         for key, factor in parts.items():
             powers = expansion(factor, leaf)
             if powers is None or any(len(key) + _POWERS.get(basis, 3) > 2 for basis in powers):

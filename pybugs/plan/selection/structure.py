@@ -79,7 +79,8 @@ def _opened(density: Density, binary: Role, reals: np.ndarray) -> Density:
         low, high, integer, _ = args[0].range
         if not integer or high != low + 1:
             return None
-        ends = (pick(*part.data, (const(end), args[1]), part.range) for end in (high, low))
+        base, strides = part.data
+        ends = (pick(base, strides, (const(end), args[1]), part.range) for end in (high, low))
         return where(equal(args[0], high), *ends)
 
     space, steps = density.space, []
