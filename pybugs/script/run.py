@@ -67,6 +67,8 @@ class Run:
 
     def coda(self, node: str, stem: str) -> None:
         chosen = [w for w in self.watches if node in ("*", w.node) and w.start < self.iteration]
+        if node != "*":  # as in JAGS, which then leaves out means
+            chosen = [watch for watch in chosen if watch.kind == "trace"] or chosen
         if not chosen:
             log.warning("warning: coda %s writes nothing: no such monitor has been updated", node)
             return
