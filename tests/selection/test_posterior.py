@@ -7,7 +7,7 @@ import pytest
 from scipy import special, stats
 
 import pybugs
-from pybugs.results.diagnostics import plain_ess
+from pybugs.results.diagnostics import FIGURES, figures
 
 N, P = 24, 4
 _random = np.random.default_rng(3)
@@ -31,11 +31,9 @@ def sample(text, sampler="auto", **data):
 
 def assert_means(draws, expected):
     """Within 4.5 Monte Carlo errors; `draws` is chain × draw × node."""
-    nodes = np.moveaxis(draws, 2, 0)
-    effective = plain_ess(nodes)
-    assert effective.min() > 300
-    errors = nodes.std(axis=(1, 2)) / np.sqrt(effective)
-    np.testing.assert_array_less(np.abs(nodes.mean(axis=(1, 2)) - expected), 4.5 * errors)
+    table = dict(zip(FIGURES, figures(np.ascontiguousarray(np.moveaxis(draws, 2, 0))).T))
+    assert table["ess_bulk"].min() > 300
+    np.testing.assert_array_less(np.abs(table["mean"] - expected), 4.5 * table["mcse"])
 
 
 def assert_posterior(fit, cases):

@@ -44,9 +44,13 @@ class Structure:
     stored: list[Any]  # the steps that lie between indicators and their joint prior
 
 
-def find_structure(density: Density) -> Structure | None:
+def two_valued(density: Density) -> np.ndarray:
     memory, cells = density.space.memory, np.sort(density.cells)
-    binary = cells[memory.integer[cells] & (memory.high[cells] == memory.low[cells] + 1)]
+    return cells[memory.integer[cells] & (memory.high[cells] == memory.low[cells] + 1)]
+
+
+def find_structure(density: Density) -> Structure | None:
+    memory, cells, binary = density.space.memory, density.cells, two_valued(density)
     free = ~memory.integer[cells] & np.isinf(memory.low[cells]) & np.isinf(memory.high[cells])
     arrays = [family for family in density.families if family.distribution.geometry != "free"]
     reals = np.setdiff1d(cells[free], cells_written(arrays))
