@@ -14,6 +14,7 @@ from pybugs.graph import forms  # noqa: F401  (it registers cut and the like)
 from pybugs.graph.checks import check_family
 from pybugs.graph.cycles import resolve_cycles
 from pybugs.graph.family import Family
+from pybugs.graph.fields import with_fields
 from pybugs.graph.graph import Graph
 from pybugs.graph.nodes import define_deviance
 from pybugs.graph.placing import Placer
@@ -33,6 +34,7 @@ def build_graph(
     deviance: bool = False,
 ) -> Graph:
     """`literal` names the variables whose values the text gives without reading data."""
+    statements = with_fields(statements)
     for statement in statements:
         if statement.random:
             readings_of(statement)

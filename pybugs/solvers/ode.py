@@ -134,7 +134,7 @@ def _implicit_step(frame: Cells, record: Ints, n: int, t: float, h: float, work:
         g4[i] = last[i] + 0.116 * drift[i] - (112 * g1[i] + 54 * g2[i] + 50 * g3[i]) / (125 * h)
     _divide(n, matrix, pivots, g4)
     for i in range(n):
-        change = 17 / 9 * g1[i] + 0.5 * g2[i] + (25 * g3[i] + 125 * g4[i]) / 108
+        change = 19 / 9 * g1[i] + 0.5 * g2[i] + (25 * g3[i] + 125 * g4[i]) / 108
         work[_NEXT * n + i] = work[i] + change
         work[_ERROR * n + i] = 17 / 54 * g1[i] + 7 / 36 * g2[i] + 125 / 108 * g4[i]
     _slopes(frame, record, t + h, shift(work, _NEXT * n), last)

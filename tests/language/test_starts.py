@@ -1,0 +1,91 @@
+import numpy as np
+import pytest
+
+import pybugs
+
+NA = np.nan
+
+
+def start(code, data=None, inits=None, seed=1):
+    model = pybugs.Model(code, data)
+    given = {name: np.array(value, float) for name, value in (inits or {}).items()}
+    values = model.posterior.memory.value.copy()
+    values[model.starts.cells] = model.starts.find(given, np.random.default_rng(seed))
+    found = {name: values[variable.cells] for name, variable in model.graph.variables.items()}
+    return found | {"warnings": model.graph.scope.warnings}
+
+
+@pytest.mark.parametrize(
+    "prior",
+    [
+        """a[1] ~ dnorm(0, 0.01) I(, a[2]);  a[30] ~ dnorm(0, 0.01) I(a[29],)
+           for (k in 2:29) { a[k] ~ dnorm(0, 0.01) I(a[k-1], a[k+1]) }""",
+        "a[1] ~ dnorm(0, 0.01)  for (k in 2:30) { a[k] ~ dnorm(0, 0.01) T(a[k-1],) }",
+        "for (k in 1:30) { a[k] ~ dnorm(0, 0.01) }",
+    ],
+)
+def test_cut_points_start_in_order(prior):
+    shares = """for (k in 1:29) { p[k] <- phi(a[k+1]) - phi(a[k]) }
+                for (i in 1:29) { y[i] ~ dcat(p[]) }"""
+    assert (np.diff(start(prior + shares, {"y": np.arange(1, 30)})["a"]) > 0).all()
+
+
+def test_latent_values_start_on_the_side_that_was_observed():
+    code = """m ~ dnorm(0, 1.0E-6)
+              for (i in 1:3) { t[i] ~ dweib(2, exp(m));  side[i] ~ dinterval(t[i], c[i,]) }"""
+    t = start(code, {"side": [0, 1, 2], "c": [[1e-3, 1], [500, 501], [1, 900]]})["t"]
+    assert t[0] <= 1e-3 and 500 < t[1] <= 501 and t[2] > 900
+
+
+def test_a_table_starts_with_both_margins():
+    code = """for (i in 1:3) { for (j in 1:3) { x[i, j] ~ dpois(5) }
+                               rows[i] ~ dsum(x[i, 1], x[i, 2], x[i, 3]) }
+              for (j in 1:2) { columns[j] ~ dsum(x[1, j], x[2, j], x[3, j]) }"""
+    x = start(code, {"rows": [3, 200, 40], "columns": [100, 1]})["x"].reshape(3, 3)
+    assert (x[:, :2] >= 0).all()
+    assert (x[:, :2].sum(axis=0) == [100, 1]).all()
+
+
+def test_a_trick_whose_likelihood_underflows_at_first():
+    code = """m ~ dnorm(0, 1.0E-6)
+              for (i in 1:2) { one[i] <- 1;  one[i] ~ dbern(step(3 - abs(y[i] - m)) / 2) }"""
+    assert 38 <= start(code, {"y": [40, 41]})["m"] <= 43
+
+
+def test_a_steep_slope_leaves_the_other_nodes_spread():
+    code = """b ~ dnorm(0, 1.0E-6);  tau ~ dgamma(0.001, 0.001);  z ~ dnorm(0, tau)
+              for (i in 1:2) { y[i] ~ dpois(exp(b * x[i])) }"""
+    starts = [start(code, {"y": [1, 2], "x": [-2000, 2000], "z": 1}, seed=s) for s in range(4)]
+    assert max(abs(one["b"]) for one in starts) < 0.01
+    assert np.ptp([one["tau"] for one in starts]) > 0.3
+
+
+BINOMIAL = "N ~ dpois(m)  m ~ dexp(1)  for (i in 1:2) { k[i] ~ dbin(0.5, N)  y[i] ~ dpois(k[i]) }"
+
+
+def test_given_values_are_kept_and_others_suit_them():
+    found = start(BINOMIAL, {"y": [1, 2]}, {"k": [40, NA, NA], "m": 3, "y": [7, 7], "other": 1})
+    assert found["k"][0] == 40 and found["m"] == 3 and found["N"] >= 40
+    assert not found["warnings"]
+
+
+def test_given_values_that_contradict_each_other_give_way_with_a_warning():
+    found = start(BINOMIAL, {"y": [1, 2]}, {"k": [40, 1], "N": 5})
+    assert found["k"].max() <= found["N"]
+    assert "were not used" in found["warnings"][0]
+
+
+@pytest.mark.parametrize(
+    ("inits", "words"),
+    [({"m": -1}, "m starts at -1"), ({"N": 2.5}, "whole number"), ({"k": [1, 2, 3]}, "size 3")],
+)
+def test_given_values_that_cannot_be_meant_are_refused(inits, words):
+    with pytest.raises(pybugs.BugsError, match=words):
+        start(BINOMIAL, {"y": [1, 2]}, inits)
+
+
+def test_the_node_that_cannot_be_satisfied_is_named():
+    code = """z ~ dbern(0.5)  a ~ dnorm(0, 1)  fine ~ dnorm(a, 1)
+              seen[1] ~ dbern(z * phi(a))  seen[2] ~ dbern((1 - z) * phi(a))"""
+    with pytest.raises(pybugs.BugsError, match=r"make seen\[\d\] = 1 possible"):
+        start(code, {"seen": [1, 1], "fine": 0})
