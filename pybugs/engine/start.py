@@ -121,7 +121,7 @@ class Starts:
         lowest = self._central[key] - _TOLERATED - 3 * np.abs(self._central[key])
         values = self._try(state, noise)
         if values.min(initial=0) == -np.inf:
-            noise = self._ordered(state, noise, values)
+            noise = self._rearranged(state, noise, values)
             values = self._try(state, noise)
         for turn in range(_SHRINKINGS):
             if not (spoilt := values < lowest).any():
@@ -135,18 +135,22 @@ class Starts:
             values = self._try(state, noise)
         return state, values
 
-    def _ordered(self, state: np.ndarray, noise: np.ndarray, values: np.ndarray) -> np.ndarray:
-        """The noise, sorted within each variable if that breaks fewer rules, as for cut points."""
-        blamed = np.flatnonzero(self._above(values == -np.inf) & ~self._whole)
+    def _rearranged(self, state: np.ndarray, noise: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """The noise, sorted within variables or moved to one side if that breaks far fewer rules.
+
+        Cut points need the first, and long chains of increments the second.
+        """
         firsts = sorted(variable.start for variable in self.graph.variables.values())
-        variable = np.searchsorted(firsts, self._chosen[blamed], side="right")
-        best, fewest = noise, np.isinf(values).sum()
-        for direction in (1, -1) if (np.diff(variable) == 0).any() else ():
-            other = noise.copy()
-            other[blamed] = noise[blamed][np.lexsort((direction * noise[blamed], variable))]
-            # Chance alone moves the count a little.
-            if (broken := np.isinf(self._try(state, other)).sum()) < 0.5 * fewest:
-                best, fewest = other, broken
+        variable = np.searchsorted(firsts, self._chosen, side="right")
+        blamed = np.isin(variable, variable[self._above(values == -np.inf)]) & ~self._whole
+        own, best, fewest = noise[blamed], noise, np.isinf(values).sum()
+        orders = (own[np.lexsort((sign * own, variable[blamed]))] for sign in (1, -1))
+        for changed in (*orders, own - 1.5, own + 1.5):
+            if fewest and (changed != own).any():
+                other = noise.copy()
+                other[blamed] = changed
+                if (broken := np.isinf(self._try(state, other)).sum()) < 0.2 * fewest:
+                    best, fewest = other, broken
         return best
 
     @cached_property

@@ -98,6 +98,7 @@ def _with_holes_as_zero(tensor: Tensor) -> Tensor:
 
 def piecewise(scope: Scope, node: Apply, frame: Frame) -> Tensor:
     choices = scope.tensor(node.args[0], frame)
+    expect(choices.sizes > 0, "piecewise needs a value for each block")
     block = scope.space.memory.read(scope.block_cell)
     return choices.scalar(choices.shaped(choices.sizes).element(block))
 

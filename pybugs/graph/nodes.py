@@ -24,6 +24,7 @@ from pybugs.graph.family import Family
 from pybugs.graph.relocation import footprint, relocated
 from pybugs.graph.scope import Scope
 from pybugs.graph.variables import Frame
+from pybugs.library.derived import log_density_at
 from pybugs.library.distribution import UNBOUNDED
 from pybugs.library.function import conform
 from pybugs.syntax import Apply, Name
@@ -151,8 +152,11 @@ def _total(pieces: list[Tensor]) -> Expr:
 
 
 def _log_density(family: Family) -> Expr:
-    inside = _total(family.densities()) - family.normaliser()
-    return where(_total(family.guards()) < 0, -math.inf, inside)
+    x, (low, high) = family.value, family.truncation
+    plain = log_density_at(family.distribution, x, family.parameters)
+    if family.truncation == UNBOUNDED:
+        return plain
+    return where((x.expr < low) | (x.expr > high), -math.inf, plain - family.normaliser())
 
 
 def _cumulative(family: Family, call: Apply) -> Expr:

@@ -18,7 +18,7 @@ from pybugs.graph.variables import Frame, counted
 from pybugs.library import DISTRIBUTIONS, FUNCTIONS, Distribution, ShapeError
 from pybugs.library.discrete import BERNOULLI, POISSON
 from pybugs.library.distribution import UNBOUNDED, Bounds, reading_for
-from pybugs.library.function import broadcast, conform, with_rank
+from pybugs.library.function import broadcast, conform, expect, with_rank
 from pybugs.library.refused import refusal
 from pybugs.library.relations import LOG_LIKELIHOOD, elements_of
 from pybugs.syntax import Apply, Statement
@@ -65,6 +65,7 @@ def _parameters(scope: Scope, statement: Statement, frame: Frame) -> list[Tensor
     domains = list(entry.parameters.items()) * (len(call.args) if entry.variadic else 1)
     for at, (arg, (name, domain)) in enumerate(zip(call.args, domains)):
         with scope.blaming(arg, frame):
+            expect(found[at].sizes > 0, f"{name} of {call.name} is empty")
             found[at] = with_rank(found[at], domain.rank, f"{name} of {call.name}")
     return found
 
@@ -164,8 +165,8 @@ def _unobserved(graph: Graph, family: Family) -> list[Family]:
         space.memory.kind[shown] = COMPUTED
         graph.hidden.append((shown, family.cells))
         with scope.blaming(family.statement.right, family.frame):
-            value = entry.constrain(argument(family.value), *family.arguments)
-        space.steps.append(Plate(shown, value.expr if isinstance(value, Tensor) else value))
+            value = entry.constrain(family.value, *family.arguments)
+        space.steps.append(Plate(shown, value.expr))
     low, high = _bounds(scope, family, "IC")
     if (low, high) == UNBOUNDED:
         return [family]

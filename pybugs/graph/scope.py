@@ -20,7 +20,7 @@ from pybugs.algebra.workspace import Workspace
 from pybugs.errors import BugsError, suggestion
 from pybugs.graph.variables import Frame, Variable, counted, label, number
 from pybugs.library import DISTRIBUTIONS, FUNCTIONS, ShapeError
-from pybugs.library.function import broadcast, with_rank
+from pybugs.library.function import broadcast, expect, with_rank
 from pybugs.library.refused import refusal
 from pybugs.syntax import Apply, Loop, Name, Node, Number, names_in
 
@@ -31,6 +31,7 @@ MAX_ELEMENTS = 50_000_000  # of one variable, or of one expression in all its pa
 FORMS: dict[str, Callable[[Scope, Apply, Frame], Tensor]] = {}
 
 
+_TAKE_EMPTY = ("sum", "prod", "inprod", "mean", "max", "min", "c", "rep", "%*%")
 _FROM_R = {
     "expit": "ilogit(x)", "invlogit": "ilogit(x)", "inv.logit": "ilogit(x)",
     "inv_logit": "ilogit(x)", "solve": "inverse(M)", "lgamma": "loggam(x)",
@@ -77,6 +78,8 @@ class Scope:
             yield
         except ShapeError as error:
             raise BugsError(error.reason, node.place, frame.note(error.row)) from None
+        except BugsError as error:
+            raise error if error.place else BugsError(error.reason, node.place) from None
 
     def frame(self, loops: tuple[Loop, ...]) -> Frame:
         if loops not in self._frames:
@@ -123,6 +126,9 @@ class Scope:
         args = [self.tensor(arg, frame) for arg in node.args]
         blank = Tensor(self.space, const(0.0), frame.count)
         with self.blaming(node, frame):
+            if not function.elementwise and node.name not in _TAKE_EMPTY:
+                for arg in args:
+                    expect(arg.sizes > 0, f"an argument of {node.name} is empty")
             if function.caution and (caution := function.caution(*args)):
                 self.warnings.append(f"{node.place}: {caution}")
             if function.elementwise and args:

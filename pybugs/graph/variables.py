@@ -10,7 +10,9 @@ import numpy as np
 
 
 def number(value: float) -> str:
-    return "NA" if math.isnan(value) else f"{value:.6g}" if value % 1 else f"{value:.15g}"
+    if math.isnan(value):
+        return "NA"
+    return f"{value:.15g}" if float(value).is_integer() else f"{value:.6g}"
 
 
 def counted(count: int, noun: str) -> str:

@@ -62,7 +62,10 @@ class Builder(lark.Transformer_NonRecursive):
     def block(self, meta: Any, parts: list[list[Statement]]) -> list[Statement]:
         return [statement for part in parts for statement in part]
 
-    model = body = block
+    body = block
+
+    def model(self, meta: Any, parts: list[Any]) -> list[Statement]:
+        return parts[-1]
 
     def loop(self, meta: Any, parts: list[Any]) -> list[Statement]:
         return _inside(Loop(str(parts[0]), self._loose_range(parts[1])), parts[2])

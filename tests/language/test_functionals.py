@@ -14,13 +14,13 @@ def test_predator_and_prey_agree_with_scipy():
         out[1:5, 1:2] <- ode(init[], grid[], D(C[1:2], t), 0, 1.0E-8)
         D(C[1], t) <- C[1] * (a - C[2])
         D(C[2], t) <- -C[2] * (b - C[1]) + force
-        force <- 0.1 * sin(t) / sum(C[])
+        force <- 0.1 * cos(t)^2 / (1 + sum(C[]))
         a ~ dnorm(1, 1)
         b <- 2 * a"""
     found = computed(code, {"init": [1, 3], "grid": GRID}, at={"a": 0.7})
 
     def slopes(t, c):
-        return c[0] * (0.7 - c[1]), -c[1] * (1.4 - c[0]) + 0.1 * np.sin(t) / c.sum()
+        return c[0] * (0.7 - c[1]), -c[1] * (1.4 - c[0]) + 0.1 * np.cos(t) ** 2 / (1 + c.sum())
 
     wanted = integrate.solve_ivp(slopes, (0, 10), [1, 3], t_eval=GRID, rtol=1e-11, atol=1e-12)
     assert_allclose(found["out"], wanted.y.T, rtol=1e-6)

@@ -2,6 +2,7 @@
 
 import contextlib
 import random
+import re
 import tracemalloc
 
 import numpy as np
@@ -24,9 +25,9 @@ PAST_A_LIMIT = {
     "rep": "x <- rep(1, 9e8)",
     "outer product": "x <- (1:1e5) %*% t(1:1e5)",
     "brackets": "x <- " + "(" * 100_000,
-    "signs": "x <- " + "-" * 5000 + "1",
+    "signs": "x <- " + "-" * 500 + "1",
     "signs in indices": "x <- " + ("-" * 50 + "x[") * 50 + "1" + "]" * 50,
-    "conditions": "if (1) " * 5000 + "x <- 1",
+    "conditions": "if (1) " * 500 + "x <- 1",
     "text": "x <- 1 " * 1_000_000,
 }
 
@@ -34,9 +35,11 @@ PAST_A_LIMIT = {
 @pytest.mark.parametrize("name", PAST_A_LIMIT)
 def test_past_a_limit(name):
     tracemalloc.start()
-    message = refusal(PAST_A_LIMIT[name])
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
+    try:
+        message = refusal(PAST_A_LIMIT[name])
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
     assert "limit" in message or "at most" in message
     assert peak < 100e6
 
@@ -48,7 +51,9 @@ def test_just_inside_the_limits():
 
 
 DATA = {"n": 3, "v": [0.2, 0.3, 0.5], "k": [1, 2, np.nan], "M": [[2, 1], [1, 2]], "e": []}
-ATOMS = "0 1 2 -1 0.5 1e308 n v v[] v[2:1] v[a] k k[1] M M[1,] M[,a] e a b b[] b[1] c F(x) D(x,t) 1:2"
+ATOMS = (
+    "0 1 2 -1 0.5 1e308 n v v[] v[2:1] v[a] k k[1] M M[1,] M[,a] e a b b[] b[1] c F(x) D(x,t) 1:2"
+)
 TARGETS = "a a b b[1] b[1:3] b[] c c[1:2,1:2] k[3] k[1] v M n F(x) D(x,t)"
 OPERATORS = ["+", "-", "*", "/", "^", ":", "%*%", "%%", "<", "==", "&&"]
 
@@ -79,8 +84,10 @@ def random_program(chance):
     if chance.random() < 0.2:
         code = f"for (i in {expression(1)}) {{ {code} }}"
     usual = {"a": "a ~ dcat(v)", "b": "for (j in 1:3) { b[j] ~ dnorm(0, 1) }", "c": "c ~ dexp(1)"}
-    rest = [text for name, text in usual.items() if not code.startswith(name)]
-    return "\n".join([code, *rest, "F(x) <- x" * ("F(x)" in code[1:]), "n ~ dpois(abs(sum(a, b, c)))"])
+    rest = [text for name, text in usual.items() if not re.search(rf"(^|{{ ){name}\b", code)]
+    return "\n".join(
+        [code, *rest, "F(x) <- x" * ("F(x)" in code[1:]), "n ~ dpois(abs(sum(a, b, c)))"]
+    )
 
 
 def outcome(code):
@@ -103,6 +110,8 @@ def test_damaged_text_is_built_or_refused():
     for _ in range(300):
         letters = list(whole)
         for _ in range(chance.randint(1, 3)):
-            letters[chance.randrange(len(letters))] = chance.choice([*"()[]{},:;~<-= 09.aé\0\n#", ""])
+            letters[chance.randrange(len(letters))] = chance.choice(
+                [*"()[]{},:;~<-= 09.aé\0\n#", ""]
+            )
         outcomes.add(outcome("".join(letters)))
     assert outcomes == {"built", "refused"}

@@ -91,7 +91,11 @@ def test_slices_by_name():
     names = split_list("Y[1,], Y[2,2:3],Y[1, 1] ,Y")
     values = [graph.memory.value[graph.select(name)[1]].tolist() for name in names]
     assert values == [[11, 12, 13], [22, 23], 11, [[11, 12, 13], [21, 22, 23]]]
-    for text, words in [("y", "did you mean Y"), ("Y[3,1]", "size 2 × 3"), ("log(Y)", "no variable")]:
+    for text, words in [
+        ("y", "did you mean Y"),
+        ("Y[3,1]", "size 2 × 3"),
+        ("log(Y)", "no variable"),
+    ]:
         with pytest.raises(pybugs.BugsError, match=words):
             graph.select(text)
 

@@ -14,7 +14,7 @@ from pybugs.library.discrete import CATEGORICAL
 
 
 def guess(family: Family, noise: Expr, given: Expr) -> Expr:
-    """For each cell, the given value unless that is NaN. Noise lies between -1 and 1."""
+    """For each cell, the given value unless that is NaN. Noise is mostly within ±1."""
     memory, entry, layout = family.space.memory, family.distribution, family.layout
     low, high = wrap(memory.low[family.cells]), wrap(memory.high[family.cells])
     ends = [] if family.mutual and entry is UNIFORM else [entry.ends(family.arguments)]
