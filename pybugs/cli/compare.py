@@ -1,0 +1,74 @@
+"""`pybugs compare`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+import pybugs
+from pybugs.cli.options import echo_json, json_option, sampling_options
+
+_FITS = (".nc", ".npz")
+_DATA = (".json", ".csv", ".tsv", ".dat", ".r", ".rds", ".rda", ".rdata")
+
+
+def _weights(context: click.Context, option: click.Parameter, text: str | None) -> Any:
+    positive = click.FloatRange(min=0, min_open=True)
+    return text and [positive.convert(part, option, context) for part in text.split(",")]
+
+
+@click.command("compare")
+@click.argument("files", type=Path, nargs=-1, required=True)
+@click.option(
+    "--data", type=Path, multiple=True, metavar="FILE",
+    help="Data for the models; needed only where the name does not show that it is data.",
+)  # fmt: skip
+@click.option(
+    "--prior", callback=_weights, metavar="1,1",
+    help="Prior weights of the models, in order. [default: equal]",
+)  # fmt: skip
+@click.option("--nodes", metavar="a,b", help="The observed nodes to score. [default: all]")
+@click.option(
+    "--refit/--no-refit", default=None,
+    help="Refit where importance sampling is unreliable. [default: if that is cheap]",
+)  # fmt: skip
+@sampling_options
+@json_option
+def command(
+    files: tuple[Path, ...], data: tuple[Path, ...], prior: list[float] | None, nodes: str | None,
+    refit: bool | None, as_json: bool, **sampling: Any,
+) -> None:  # fmt: skip
+    """Compare models of the same observations.
+
+    FILES are fits saved as .nc, or programs, which are sampled first, and their data.
+    """
+    from pybugs.criteria.comparison import compare, prior_odds, require_same
+    from pybugs.criteria.observations import Observations
+
+    rivals = [path for path in files if path.suffix.lower() not in _DATA]
+    data += tuple(path for path in files if path not in rivals)
+    if len(rivals) < 2 or len(set(rivals)) < len(rivals):
+        raise click.UsageError("give two or more different programs or saved fits")
+    prior_odds(prior, len(rivals))
+    namings = [path.stem for path in rivals], [path.parent.name for path in rivals], map(str, rivals)
+    by_name = (dict(zip(names, rivals)) for names in namings)
+    paths = next(found for found in by_name if len(found) == len(rivals) and all(found))
+    saved = {name: pybugs.load(path) for name, path in paths.items() if path.suffix in _FITS}
+    models = {
+        name: saved[name].model if name in saved else pybugs.Model(path, data)
+        for name, path in paths.items()
+    }
+    require_same({name: Observations(model.posterior, nodes) for name, model in models.items()})
+    # Each program may use only part of the data, and the table names the fits that are in doubt.
+    fits, sampling["quiet"] = {}, True
+    for name, model in models.items():
+        fits[name] = saved[name] if name in saved else model.sample(criteria=True, **sampling)
+        if name not in saved and fits[name].interrupted:
+            raise KeyboardInterrupt
+    result = compare(fits, prior=prior, nodes=nodes, refit=refit, jobs=sampling["jobs"])
+    if as_json:
+        echo_json(result.as_dict())
+    else:
+        click.echo(result)

@@ -1,0 +1,126 @@
+"""Terms and cells of a model, evaluated by machine code at many draws."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from pybugs.algebra.expr import load
+from pybugs.algebra.ragged import join
+from pybugs.algebra.steps import Share, Term
+from pybugs.algebra.workspace import Workspace
+from pybugs.kernels.emit import Output
+from pybugs.kernels.program import Linker, Loop
+from pybugs.kernels.state import new_state
+from pybugs.native import Floats, Ints, Program, State, routine, run, shift
+from pybugs.plan.collapse.base import Collapse
+from pybugs.plan.density import cells_read, rows_of
+from pybugs.plan.inlining import Inliner
+
+Compiled = tuple[np.ndarray, np.ndarray]  # a program, and the columns of a draw that it reads
+_NO_CELLS = join([])
+
+
+@routine
+def over_draws(
+    state: State, program: Program, draws: Floats, count: int, width: int, columns: Ints,
+    inputs: Ints, input_count: int, outputs: Ints, output_count: int, summed: int, found: Floats,
+) -> None:  # fmt: skip
+    """`found` gets a row for each output, and then one for what the program returns.
+
+    The program adds to the first `summed` outputs, so they start from 0.
+    """
+    for at in range(count):
+        row = shift(draws, at * width)
+        for k in range(summed):
+            state[outputs[k]] = 0.0
+        for k in range(input_count):
+            state[inputs[k]] = row[columns[k]]
+        found[output_count * count + at] = run(state, program)
+        for k in range(output_count):
+            found[k * count + at] = state[outputs[k]]
+
+
+class Evaluator:
+    """Draws come as a matrix with a column for each of `inputs`.
+
+    `terms` and `cells` are all that may be asked for; each request runs only what it needs.
+    `collapses` are the rules that left `Share` terms, and that complete the total.
+    """
+
+    def __init__(
+        self, space: Workspace, inputs: np.ndarray, terms: Sequence[Term] = (),
+        cells: np.ndarray = _NO_CELLS, collapses: Sequence[Collapse] = (),
+    ) -> None:  # fmt: skip
+        self.inputs, self._collapses, self._linker = inputs, collapses, Linker()
+        own = Workspace(space.memory.copy())
+        inliner = Inliner(own, space.needed_for(join([cells, cells_read(terms)])))
+        self.terms = [piece for term in terms for piece in inliner.expand(term)]
+        own.steps = own.needed_for(join([cells, cells_read(self.terms)]), inliner.steps)
+        self._space, self._links = own, own.links(own.steps)
+
+    @property
+    def reads(self) -> np.ndarray:
+        """For each input, whether anything depends on it."""
+        return self._space.memory.mask(cells_read([*self._space.steps, *self.terms]))[self.inputs]
+
+    def total(self, draws: np.ndarray, seed: Any = 0) -> np.ndarray:
+        """The sum of all terms at each draw; minus infinity where that is no finite number."""
+        found = self._run(self._total, draws, _NO_CELLS, seed=seed)[-1]
+        return np.where(np.isfinite(found), found, -np.inf)
+
+    def is_accurate(self, draws: np.ndarray) -> bool:
+        """Whether the collapses keep enough digits."""
+        checks = join([collapse.checks for collapse in self._collapses])
+        return bool((self._run(self._total, draws, checks)[:-1] < 1).all())
+
+    @cached_property
+    def _total(self) -> Compiled:
+        items = [
+            *(item for collapse in self._collapses for item in collapse.clear),
+            *(_adding(t, t.owner) if isinstance(t, Share) else t for t in self.terms),
+            *(item for collapse in self._collapses for item in collapse.value),
+        ]
+        return self._compile(items, cells_read(self.terms))
+
+    def by_owner(self, owners: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+        """A function from draws to the terms of some nodes, which are sorted: node × draw."""
+        memory = self._space.memory
+        wanted = memory.mask(owners)
+        terms = rows_of(self.terms, [wanted[term.owner] for term in self.terms])
+        sums = memory.allocate(len(owners))
+        loops = [_adding(term, sums[np.searchsorted(owners, term.owner)]) for term in terms]
+        compiled = self._compile(loops, cells_read(terms))
+        return lambda draws: self._run(compiled, draws, sums, len(sums))[:-1]
+
+    def values(self, cells: np.ndarray, draws: np.ndarray, seed: Any = 0) -> np.ndarray:
+        """Given, computed or simulated cells: cell × draw."""
+        return self._run(self._compile([], cells), draws, cells, seed=seed)[:-1]
+
+    def _compile(self, items: Sequence[Any], read: np.ndarray) -> Compiled:
+        links = self._links
+        steps = links.restricted(links.reached(links.vertices(read), backward=True))
+        program = self._linker.program([*self._space.schedule(steps), *items])
+        self._linker.link()
+        needed = self._space.memory.mask(join([read, cells_read(steps)]))
+        return program, np.flatnonzero(needed[self.inputs])
+
+    def _run(
+        self, compiled: Compiled, draws: np.ndarray, outputs: np.ndarray, summed: int = 0,
+        seed: Any = 0,
+    ) -> np.ndarray:  # fmt: skip
+        program, columns = compiled
+        bits, draws = np.random.SFC64(seed), np.ascontiguousarray(draws, np.float64)
+        assert draws.shape[1] == len(self.inputs)
+        found = np.empty((len(outputs) + 1, len(draws)))
+        given = (draws, *draws.shape, columns, self.inputs[columns], len(columns))
+        wanted = (np.ascontiguousarray(outputs), len(outputs), summed, found)
+        over_draws(new_state(self._space.memory, bits), program, *given, *wanted)
+        return found
+
+
+def _adding(term: Term, cells: np.ndarray) -> Loop:
+    return Loop([Output(term.expr, load(cells), adds=True)], term.count)

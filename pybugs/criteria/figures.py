@@ -1,0 +1,224 @@
+"""`criteria_of`: every model-choice figure of a fit."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from pybugs.algebra.steps import Cut
+from pybugs.criteria.estimators import Unavailable
+from pybugs.criteria.importance import largest_reliable_k, sum_error
+from pybugs.criteria.latent import Integrated, own_latents
+from pybugs.criteria.marginal import METHODS, MarginalLikelihood, maximum_likelihood
+from pybugs.criteria.observations import Observations, is_trick
+from pybugs.criteria.pointwise import Pointwise, Replication, conditional, gather
+from pybugs.criteria.result import USUAL, Criteria, key_of
+from pybugs.criteria.sample import Sample, sample_of
+from pybugs.criteria.validation import doubts, refits
+from pybugs.errors import BugsError
+
+if TYPE_CHECKING:
+    from pybugs.fit import Fit
+
+# What is done unasked stays cheap beside the run itself.
+_USUAL_REFITS = 6
+_USUAL_REFIT_SIZE = 2000  # observations and unknowns
+_USUAL_MARGINAL_SIZE = 2000  # observations
+_MARGINAL_VALUES = 100_000  # observations × draws
+_FEWEST_MARGINAL_DRAWS = 400
+
+
+def criteria_of(
+    fit: Fit, *, methods: str | Sequence[str] = (), nodes: str | Sequence[str] | None = None,
+    refit: bool | None = None, marginal: bool | None = None, loss_weight: float = 1.0,
+    jobs: int | None = None,
+) -> Criteria:  # fmt: skip
+    """Information criteria, leave-one-out figures, predictive losses and marginal likelihoods.
+
+    `methods` adds estimates of the marginal likelihood to bridge sampling and Laplace's, and
+    `nodes` limits the observations. `refit` (where importance sampling is unreliable) and
+    `marginal` (figures without each observation's latent nodes) are by default done when cheap.
+    `loss_weight` is Gelfand and Ghosh's k.
+    """
+    chosen = _methods(methods)
+    if not 0 < loss_weight < math.inf:
+        raise BugsError(f"loss_weight must be above 0, not {loss_weight}")
+    observations, sample = Observations(fit.model.posterior, nodes), sample_of(fit)
+    found = Criteria(observations, largest_reliable_k(len(sample)))
+    with _attempt(found, *(name for name in USUAL if not name.startswith("log_ml"))):
+        if not len(observations):
+            raise Unavailable("the model has no observed node with a likelihood of its own")
+        _pointwise_figures(found, sample, loss_weight)
+        if marginal is not False:
+            _marginal_figures(found, sample, bool(marginal))
+        _leave_one_out(found, sample, refit, jobs)
+    everything = observations if nodes is None else Observations(fit.model.posterior)
+    estimates = MarginalLikelihood(everything, sample)
+    for method in chosen:
+        with _attempt(found, key_of(method)):
+            if not len(everything):
+                raise Unavailable("the model has no observed node with a likelihood of its own")
+            found.add(key_of(method), *estimates.estimate(method))
+    if "harmonic" in chosen:
+        found.notes.append(
+            "the harmonic mean usually has infinite variance: it is often several units too high, "
+            "whatever its error says"
+        )
+    _caveats(found, fit)
+    return found
+
+
+def _methods(given: str | Sequence[str]) -> list[str]:
+    names = [n.replace("-", "_") for n in (given.split(",") if isinstance(given, str) else given)]
+    for name in names:
+        if name not in (*METHODS, "all"):
+            raise BugsError(f"there is no method {name}; choose from {', '.join(METHODS)} or all")
+    return [m for m in METHODS if m in ("bridge", "laplace", *names) or "all" in names]
+
+
+@contextmanager
+def _attempt(found: Criteria, *names: str) -> Iterator[None]:
+    try:
+        yield
+    except Unavailable as reason:
+        found.reasons |= dict.fromkeys(names, str(reason))
+
+
+def _pointwise_figures(found: Criteria, sample: Sample, loss_weight: float) -> None:
+    observations, deviance = found.observations, np.zeros(len(sample))
+    replication = Replication(observations, sample)
+
+    def add_up(_: np.ndarray, values: np.ndarray) -> None:
+        deviance[:] -= 2 * values.sum(axis=0)
+
+    found.conditional = conditional(observations, sample, [add_up, replication])
+    found.tail = replication.tail
+    if not np.isfinite(deviance).all():
+        found.conditional = None
+        raise Unavailable("the likelihood overflows at some draws")
+    found.add("dbar", deviance.mean())
+    found.add("pv", deviance.var() / 2)
+    with _attempt(found, "dhat", "pd", "dic"):
+        centre = _means(observations, sample, sample.cells[observations.likelihood.reads])
+        _dic(found, deviance.mean(), -2 * observations.likelihood.total(centre)[0])
+    with _attempt(found, "aic", "bic"):
+        highest, size = maximum_likelihood(observations, sample)
+        found.add("aic", 2 * size - 2 * highest)
+        found.add("bic", size * math.log(len(observations)) - 2 * highest)
+    _waic(found, found.conditional)
+    with _attempt(found, "laud_ibrahim", "gelfand_ghosh"):
+        if not replication.complete:
+            raise Unavailable("some observations are censored or cannot be replicated")
+        found.add("laud_ibrahim", math.sqrt(replication.squared_loss(1)))
+        found.loss = "deviance" if replication.counts else "squared error"
+        if replication.counts:
+            found.add("gelfand_ghosh", replication.deviance_loss(loss_weight))
+        else:
+            found.add("gelfand_ghosh", replication.squared_loss(loss_weight / (1 + loss_weight)))
+
+
+def _means(observations: Observations, sample: Sample, parents: np.ndarray) -> np.ndarray:
+    discrete = parents[observations.space.memory.integer[parents]]
+    if len(discrete):
+        names = observations.graph.describe(discrete)
+        raise Unavailable(f"{names} is discrete, so it has no value at its mean")
+    return sample.draws.mean(axis=0, keepdims=True)
+
+
+def _dic(found: Criteria, mean: float, at_means: float, suffix: str = "") -> None:
+    if not math.isfinite(at_means):
+        raise Unavailable("the data are impossible at the posterior means")
+    found.add(f"dhat{suffix}", at_means)
+    found.add(f"pd{suffix}", mean - at_means)
+    found.add(f"dic{suffix}", 2 * mean - at_means)
+    if mean < at_means - 0.01:
+        found.notes.append(f"pd{suffix} is negative: the posterior means do not stand for the fit")
+
+
+def _waic(found: Criteria, pointwise: Pointwise, suffix: str = "") -> None:
+    found.add(f"waic{suffix}", -2 * pointwise.elpd_waic.sum(), 2 * sum_error(pointwise.elpd_waic))
+    found.add(f"p_waic{suffix}", pointwise.variance.sum())
+
+
+def _marginal_figures(found: Criteria, sample: Sample, asked: bool) -> None:
+    observations = found.observations
+    families, home = own_latents(observations)
+    if not families:
+        return
+    found.latent = ", ".join(dict.fromkeys(family.statement.target.name for family in families))
+    with _attempt(found, "dic_marginal", "waic_marginal", "elpd_loo_marginal"):
+        if not asked:
+            if len(observations) > _USUAL_MARGINAL_SIZE:
+                raise Unavailable("for so many observations, ask with marginal=True")
+            sample = sample.thinned(max(_FEWEST_MARGINAL_DRAWS, _MARGINAL_VALUES // len(observations)))
+        integrated = Integrated(observations, families, home)
+        pointwise = gather(integrated.blocks(sample.draws), len(observations), sample)
+        if not np.isfinite(pointwise.mean).all():
+            raise Unavailable("the integrals overflow at some draws")
+        found.marginal = pointwise
+        found.add("dbar_marginal", -2 * pointwise.mean.sum())
+        _waic(found, pointwise, "_marginal")
+        with _attempt(found, "dic_marginal"):
+            centre = _means(observations, sample, integrated.parents)
+            at_means = sum(values.sum() for _, values in integrated.blocks(centre))
+            _dic(found, -2 * pointwise.mean.sum(), -2 * at_means, "_marginal")
+
+
+def _leave_one_out(found: Criteria, sample: Sample, refit: bool | None, jobs: int | None) -> None:
+    """Both kinds of likelihood estimate the same predictive density, so one refit mends both."""
+    observations, best = found.observations, found.best
+    doubtful = np.flatnonzero(best.pareto_k > found.largest_k)
+    small = len(observations) + len(sample.cells) <= _USUAL_REFIT_SIZE
+    versions = {"": found.conditional, "_marginal": found.marginal}
+    folds = []
+    if refit or (refit is None and small and len(doubtful) <= _USUAL_REFITS and len(sample) >= 200):
+        try:
+            folds = list(refits(observations, sample, list(doubtful[:, None]), jobs=jobs))
+        except BugsError as error:
+            found.notes.append(f"no observation was refitted: {error.reason}")
+    found.notes += doubts(folds)
+    for suffix, pointwise in versions.items():
+        if pointwise is None:
+            continue
+        for fold in folds:
+            pointwise.elpd_loo[fold.held_out], pointwise.refitted[fold.held_out] = fold.pointwise, True
+        heavy = (pointwise.pareto_k > found.largest_k) | pointwise.refitted
+        pointwise.log_cpo[heavy] = pointwise.elpd_loo[heavy]
+        found.add(f"elpd_loo{suffix}", pointwise.elpd_loo.sum(), sum_error(pointwise.elpd_loo))
+        found.add(f"p_loo{suffix}", (pointwise.log_mean - pointwise.elpd_loo).sum())
+        found.add(f"lpml{suffix}", pointwise.log_cpo.sum())
+        found.add(f"pareto_k_max{suffix}", pointwise.pareto_k.max())
+        if count := int((heavy & ~pointwise.refitted).sum()):
+            advice = "use validate with psis, or refit=True"
+            found.notes.append(
+                f"elpd_loo{suffix}, lpml{suffix} and waic{suffix} are too optimistic: Pareto k is "
+                f"above {found.largest_k:.2g} for {count:,} of {len(observations):,} observations; "
+                f"{advice if pointwise is best else 'prefer the marginal figures'}"
+            )
+    if folds:
+        names = observations.graph.describe(observations.owners[doubtful])
+        found.notes.append(f"Pareto k was above {found.largest_k:.2g}, so {names} had a real refit")
+
+
+def _caveats(found: Criteria, fit: Fit) -> None:
+    observations = found.observations
+    if found.latent:
+        found.notes.append(
+            f"plain figures are conditional on {found.latent}, as the text is written; "
+            "marginal ones have that integrated out, and judge the prediction of new cases"
+        )
+    if any(map(is_trick, observations.exact)):
+        found.notes.append(
+            "the likelihood is that of the ones or zeros trick: any constant in it shifts the figures"
+        )
+    if observations.constraints:
+        names = observations.graph.describe(np.concatenate([f.owner for f in observations.constraints]))
+        found.notes.append(f"{names} only constrains the unknowns, and counts as no observation")
+    if any(isinstance(step, Cut) for step in observations.space.steps):
+        found.notes.append("with cut, importance sampling only approximates leaving a case out")
+    if fit.converged is False:
+        found.notes.append("the chains have not converged, so no figure here can be relied on")

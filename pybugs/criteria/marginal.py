@@ -1,0 +1,296 @@
+"""The marginal likelihood of a model, and the maximum of its likelihood."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from pybugs.algebra.expr import BELOW_ONE, TINY
+from pybugs.algebra.ragged import join
+from pybugs.algebra.steps import Cut
+from pybugs.algebra.workspace import Workspace
+from pybugs.criteria import estimators
+from pybugs.criteria.chib import chib
+from pybugs.criteria.estimators import Estimate, LogDensity, Target, Unavailable
+from pybugs.criteria.evaluation import Evaluator
+from pybugs.criteria.importance import efficiency, log_mean_error, log_mean_exp
+from pybugs.criteria.observations import Observations, among, is_trick, owners_of
+from pybugs.criteria.sample import MIXED, Sample, largest_rhat
+from pybugs.graph import Family
+from pybugs.library.distribution import UNBOUNDED
+from pybugs.plan.centring import block_coordinates
+from pybugs.plan.collapse.base import Collapse
+from pybugs.plan.collapse.counts import binomial_sizes
+from pybugs.plan.collapse.labels import finite_trees
+from pybugs.plan.collapse.leaves import conjugate_leaves
+from pybugs.plan.collapse.normals import joint_normals, normal_cells
+from pybugs.plan.density import Density, cells_read, cells_written
+from pybugs.samplers.adaptation import fit_information
+
+METHODS = ("bridge", "laplace", "gelfand_dey", "identity", "chib", "harmonic")
+MOST_UNKNOWNS = 1000
+MOST_FOR_NEWTON = 60
+_FEWEST_DRAWS = 200
+_MOST_DRAWS = 20_000
+_LARGEST_ERROR = 0.2  # beyond it, the estimate of the error is itself too small
+_LARGEST_GAP = 1.0  # between an approximation and bridge sampling
+_PRIOR_DRAWS = 200_000
+
+
+class Free:
+    """A density's unknowns in coordinates where the posterior is nearer to normal."""
+
+    def __init__(self, density: Density, sample: Sample, collapses: Sequence[Collapse] = ()) -> None:
+        memory, cells = density.space.memory, density.cells
+        self._density, self._collapses = density, collapses
+        whole, gone = cells[memory.integer[cells]], join([one.cells for one in collapses])
+        self._ends = memory.low[whole], memory.high[whole]
+        self._coordinates, effects = block_coordinates(density, np.setdiff1d(cells, whole), gone)
+        self._inputs = join([whole, *self._coordinates.new])
+        self.whole = np.arange(len(self._inputs)) < len(whole)
+        steps = [*density.space.steps, *self._coordinates.inverse.steps]
+        for information, pull, probes in zip(effects.information, effects.pull, effects.probes):
+            probed = join([probe.target for probe in probes])
+            probe = Evaluator(Workspace(memory, [*steps, *probes]), sample.cells, cells=probed)
+            found = probe.values(probed, sample.thinned(400).draws)
+            with np.errstate(all="ignore"):
+                fitted = fit_information(*np.split(found.T, 3, axis=1))
+            memory.value[information], memory.value[pull] = fitted
+        inverse = Evaluator(Workspace(memory, steps), sample.cells, cells=self._inputs)
+        self.points = np.ascontiguousarray(inverse.values(self._inputs, sample.draws).T)
+
+    def evaluator(self, jacobian: bool) -> Evaluator:
+        terms = [*self._density.terms, *self._coordinates.jacobians * jacobian]
+        return Evaluator(self._coordinates.space, self._inputs, terms, collapses=self._collapses)
+
+    def within_range(self, log_density: LogDensity) -> LogDensity:
+        """The compiled density takes the ranges of discrete unknowns for granted."""
+
+        def guarded(points: np.ndarray) -> np.ndarray:
+            whole = points[:, self.whole]
+            inside = ((self._ends[0] <= whole) & (whole <= self._ends[1])).all(axis=1)
+            found = np.full(len(points), -np.inf)
+            found[inside] = log_density(points[inside])
+            return found
+
+        return guarded if self.whole.any() else log_density
+
+
+def _repeated(
+    rule: Callable[[Density], Collapse | None], density: Density, done: list[Collapse]
+) -> Density:
+    while len(density.cells) and (collapse := rule(density)):
+        done.append(collapse)
+        density = collapse.density
+    return density
+
+
+def _names(families: Sequence[Family]) -> str:
+    return ", ".join(dict.fromkeys(family.statement.target.name for family in families))
+
+
+class MarginalLikelihood:
+    """All that can be integrated out exactly is; the estimators work on what remains."""
+
+    def __init__(self, observations: Observations, sample: Sample) -> None:
+        self._observations, self._sample = observations, sample.thinned(_MOST_DRAWS)
+        self._results: dict[str, Estimate | Unavailable] = {}
+        self._found: Target | Unavailable | None = None
+
+    def estimate(self, method: str) -> Estimate:
+        if method not in self._results:
+            try:
+                self._results[method] = self._checked(method)
+            except Unavailable as reason:
+                self._results[method] = reason
+        result = self._results[method]
+        if isinstance(result, Unavailable):
+            raise result
+        return result
+
+    def _checked(self, method: str) -> Estimate:
+        self._require_normalised()
+        mass, found = self._prior_mass, self._unnormalised(method)
+        error = math.hypot(found.error, mass.error)
+        found = Estimate(found.value - mass.value, error)
+        if not math.isfinite(found.value):
+            raise Unavailable("the density is not finite where the method needs it")
+        if method == "harmonic":
+            return found
+        if error > _LARGEST_ERROR:
+            raise Unavailable(f"its Monte Carlo error is at least {error:.2g}; take more draws")
+        if method != "bridge":
+            try:
+                gap = abs(found.value - self.estimate("bridge").value)
+            except Unavailable:
+                raise Unavailable("bridge sampling failed, so nothing confirms it") from None
+            if gap > _LARGEST_GAP:
+                raise Unavailable(f"it is {gap:.2g} away from bridge sampling")
+        return found
+
+    def _unnormalised(self, method: str) -> Estimate:
+        sample = self._sample
+        if method == "harmonic":
+            inverse = -self._observations.likelihood.total(sample.draws)[None]
+            error = float(log_mean_error(inverse, sample.chains)[0])
+            return Estimate(-float(log_mean_exp(inverse)[0]), error)
+        target = self._target()
+        size = target.points.shape[1]
+        if method == "chib" and len(sample.cells):
+            return chib(self._observations, sample)
+        if not size:
+            return Estimate(float(target.values[0]), 0.0)
+        if method == "laplace" and size > MOST_FOR_NEWTON:
+            raise Unavailable(f"there are more than {MOST_FOR_NEWTON} unknowns")
+        function = estimators.normal_identity if method == "identity" else getattr(estimators, method)
+        return function(target)
+
+    def _require_normalised(self) -> None:
+        observations = self._observations
+        if any(isinstance(step, Cut) for step in observations.space.needed_by(observations.posterior.sampled)):
+            raise Unavailable("with cut, the draws come from no joint distribution")
+        if improper := [f for f in observations.priors if not f.distribution.proper]:
+            raise Unavailable(f"the prior of {_names(improper)} is improper")
+        if tricks := [f for f in observations.exact if is_trick(f) or f.limits != UNBOUNDED]:
+            raise Unavailable(f"the likelihood carried by {_names(tricks)} is not normalised")
+        if observations.constraints:
+            names = _names(observations.constraints)
+            raise Unavailable(f"{names} constrains the unknowns, so the prior is not normalised")
+
+    @cached_property
+    def _prior_mass(self) -> Estimate:
+        """The chance that the priors, drawn without their bounds, fall within them."""
+        observations = self._observations
+        space = replace(observations.space.fork(), memory=observations.space.memory.copy())
+        bounded = [f.on(space) for f in observations.priors if f.limits != UNBOUNDED or f.mutual]
+        if not bounded:
+            return Estimate(0.0, 0.0)
+        refusal = Unavailable(f"the bounds on {_names(bounded)} leave its prior unnormalised")
+        loose = [replace(family, limits=UNBOUNDED) for family in bounded]
+        if not all(f.can_draw and all(p.expr.pure for p in f.parameters) for f in loose):
+            raise refusal
+        draws = [family.draw() for family in loose]
+        space.steps += draws
+        guards = [term for f in bounded for term in f.as_terms(f.guards("bound"))]
+        others = np.setdiff1d(observations.posterior.cells, cells_written(bounded))
+        if np.isin(cells_read([*guards, *space.needed_by(guards)]), others).any():
+            raise refusal
+        seed = [self._sample.seed, 6]
+        inside = Evaluator(space, join([]), guards).total(np.empty((_PRIOR_DRAWS, 0)), seed) == 0
+        if inside.sum() < 50:
+            raise refusal
+        return Estimate(math.log(inside.mean()), math.sqrt((1 - inside.mean()) / inside.sum()))
+
+    def _target(self) -> Target:
+        if self._found is None:
+            try:
+                self._require_identified()
+                self._found = self._reduced(normals=True)
+            except Unavailable as reason:
+                self._found = reason
+        if isinstance(self._found, Unavailable):
+            raise self._found
+        return self._found
+
+    def _reduced(self, normals: bool) -> Target:
+        observations, sample = self._observations, self._sample
+        density, tables = observations.density(observations.priors), list[Collapse]()
+        density = _repeated(lambda d: conjugate_leaves(d, normal_cells(d)), density, [])
+        for rule in (binomial_sizes, finite_trees):
+            density = _repeated(rule, density, tables)
+        constant = 0.0  # what samplers can do without, and so leave out
+        if normals and len(density.cells) and (collapse := joint_normals(density)):
+            constant += len(collapse.cells) * estimators.LOG_TWO_PI / 2
+            density, tables = collapse.density, [*tables, collapse]
+        for family in density.unknown_families():
+            if family.distribution.geometry == "positive definite":  # in the Jacobian
+                constant += family.layout.shape[0].sum() * math.log(2)
+        self._require_enough(density)
+        free = Free(density, sample, tables)
+        evaluator = free.evaluator(jacobian=True)
+        if normals and not evaluator.is_accurate(free.points[:: len(sample) // 50 + 1]):
+            return self._reduced(normals=False)
+        points, share = free.points, 1.0
+        if points.size:
+            rhat = largest_rhat(points.T, sample.chains)
+            if rhat > MIXED:
+                raise Unavailable(f"the chains have not converged (R-hat {rhat:.2f})")
+            share = float(np.median(efficiency(points.T[:: len(points.T) // 16 + 1], sample.chains)))
+        log_density = free.within_range(lambda points: evaluator.total(points) + constant)
+        target = Target(log_density, points, free.whole, sample.chains, share, sample.seed)
+        if not np.isfinite(target.values).all():
+            raise Unavailable("the density overflows at some draws")
+        return target
+
+    def _require_enough(self, density: Density) -> None:
+        size, sample, graph = len(density.cells), self._sample, self._observations.graph
+        if size > MOST_UNKNOWNS:
+            raise Unavailable(f"more than {MOST_UNKNOWNS:,} unknowns cannot be integrated out")
+        if size and len(sample) < max(_FEWEST_DRAWS, 4 * size, 8 * sample.chains):
+            raise Unavailable(f"it takes at least {max(_FEWEST_DRAWS, 4 * size):,} draws")
+        draws = sample.of(density.cells)
+        stuck = ((draws == TINY) | (draws == BELOW_ONE)).mean(axis=0) > 1e-3
+        if stuck.any():
+            names = graph.describe(density.cells[stuck])
+            raise Unavailable(f"draws of {names} lie too near the end of its range to be told apart")
+
+    def _require_identified(self) -> None:
+        """Chains rarely visit all relabellings of a mixture, and each one missed is lost mass."""
+        observations, sample = self._observations, self._sample
+        labels = [f for f in observations.priors if f.distribution.name == "dcat" and f.count > 1]
+        for family in labels:
+            kinds, memory = int(family.parameters[0].sizes[0]), observations.space.memory
+            if kinds < 2:
+                continue
+            order = np.arange(memory.size)
+            for variable in observations.graph.variables.values():
+                cells = variable.cells.reshape(variable.shape)
+                for axis in np.flatnonzero(np.equal(variable.shape, kinds)):
+                    cells = cells.take([1, 0, *range(2, kinds)], axis=axis)
+                if np.isin(cells, sample.cells).all():
+                    order[variable.cells] = cells.ravel()
+            draw = sample.draws[-1]
+            swapped = draw[np.searchsorted(sample.cells, order[sample.cells])]
+            alike = [f for f in labels if f.parameters[0].sizes[0] == kinds]
+            own = np.isin(sample.cells, owners_of(alike)) & (swapped <= 2)
+            swapped[own] = 3 - swapped[own]
+            terms = [term for prior in observations.priors for term in prior.terms()]
+            joint = Evaluator(observations.space, sample.cells, [*terms, *observations.terms])
+            before, after = joint.total(np.stack([draw, swapped]))
+            if abs(before - after) < 1e-6 and (order != np.arange(len(order))).any():
+                raise Unavailable(
+                    f"the components that {_names([family])} picks can swap labels; put them in order"
+                )
+
+
+def maximum_likelihood(observations: Observations, sample: Sample) -> tuple[float, int]:
+    """The largest log-likelihood, and the number of free parameters."""
+    memory, graph = observations.space.memory, observations.graph
+    parents = sample.cells[observations.likelihood.reads]
+    if not len(parents):
+        return float(observations.likelihood.total(sample.draws[:1])[0]), 0
+    touched = memory.mask(parents)
+    owners = [f.owner[f.layout.row[touched[f.cells]]] for f in observations.priors]
+    priors = among(observations.priors, join(owners))
+    latent = [
+        family
+        for family in priors
+        if family.distribution.discrete
+        or not (family.mutual or all(memory.known_rows(p.expr, p.count).all() for p in family.parameters))
+    ]
+    if latent or not np.isin(parents, cells_written(priors)).all():
+        names = _names(latent) or graph.describe(np.setdiff1d(parents, cells_written(priors)))
+        raise Unavailable(f"{names} is latent, so the parameters cannot be counted")
+    if len(parents) > MOST_FOR_NEWTON:
+        raise Unavailable(f"there are more than {MOST_FOR_NEWTON} parameters")
+    density = observations.density(priors)
+    terms = [term for term in density.terms if np.isin(term.owner[0], observations.owners)]
+    free = Free(replace(density, terms=terms), sample.thinned(1000))
+    size = free.points.shape[1]
+    if len(free.points) <= 2 * size:
+        raise Unavailable("there are too few draws")
+    return estimators.summit(free.evaluator(jacobian=False).total, free.points)[0], size

@@ -1,0 +1,188 @@
+"""Which nodes of a model are observations, and the log-likelihood of each."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from pybugs.algebra.elementary import ceil, floor
+from pybugs.algebra.expr import Expr
+from pybugs.algebra.linear import limits
+from pybugs.algebra.logic import maximum, minimum
+from pybugs.algebra.ragged import join
+from pybugs.algebra.steps import Term
+from pybugs.algebra.traverse import addends, evaluate, take
+from pybugs.algebra.workspace import Workspace
+from pybugs.criteria.evaluation import Evaluator
+from pybugs.errors import BugsError, suggestion
+from pybugs.graph import Family
+from pybugs.library.distribution import UNBOUNDED
+from pybugs.plan.density import Density, cells_read, cells_written, pruned
+from pybugs.plan.posterior import Posterior
+from pybugs.plan.support import tightened
+
+_BLOCK = 2_000_000  # values of the log-likelihood held at once
+_TRICKS = {"dbern": (1, "one"), "dpois": (0, "zero")}
+
+
+def owners_of(families: Sequence[Family]) -> np.ndarray:
+    return join([family.owner for family in families])
+
+
+def among(families: Sequence[Family], owners: np.ndarray, invert: bool = False) -> list[Family]:
+    return [part for f in families for part in f.where(np.isin(f.owner, owners, invert=invert))]
+
+
+def is_trick(family: Family) -> bool:
+    """Whether the nodes only carry a likelihood that the text works out itself."""
+    if family.lenient or not family.distribution.proper:
+        return True
+    # Ones and zeros that come with the data could be real, so there the name decides.
+    value, word = _TRICKS.get(family.distribution.name, (None, ""))
+    named = word and re.match(rf"{word}(e?s)?($|[^a-z])", family.statement.target.name.lower())
+    return bool(named and (family.space.memory.value[family.cells] == value).all())
+
+
+def censored_terms(family: Family) -> list[Term]:
+    """The log probability that the nodes lie within their limits."""
+    inside = family.distribution.log_probability(family.bounds, family.arguments)
+    pieces = [family.layout.scalar(inside - family.normaliser()), *family.guards("parameter")]
+    return family.as_terms(pieces)
+
+
+class Observations:
+    """An observation is an observed node, or a childless unknown that is known to lie in bounds.
+
+    They are in the order of their cells, and identified by their first cells, the `owners`.
+    """
+
+    def __init__(self, posterior: Posterior, names: str | Sequence[str] | None = None) -> None:
+        self.posterior, self.graph = posterior, posterior.graph
+        self.space = _with_wide_ranges(posterior)
+        families = [family.on(self.space) for family in posterior.sampled]
+        observed = [part for family in families for part in family.where(family.observed)]
+        unknown = [part for family in families for part in family.where(~family.observed)]
+        relations = [family for family in observed if family.distribution.function]
+        self.exact = [family for family in observed if not family.distribution.function]
+        # For a node censored by dinterval or dround, the node that says so.
+        self.witness = np.full(self.space.memory.size, -1)
+        self.censored = self._censored(unknown, relations, families)
+        self.priors = among(unknown, owners_of(self.censored), invert=True)
+        self.constraints = [
+            part
+            for family in among(relations, self.witness, invert=True)
+            for part in family.where(~self.space.memory.known_rows(_relation(family), family.count))
+        ]
+        if names is not None:
+            self._keep(names.split(",") if isinstance(names, str) else names)
+        self.owners = np.sort(owners_of([*self.exact, *self.censored]))
+
+    def __len__(self) -> int:
+        return len(self.owners)
+
+    def _censored(
+        self, unknown: list[Family], relations: list[Family], families: list[Family]
+    ) -> list[Family]:
+        readers = [replace(family, mutual=False) for family in families]
+        read = cells_read([*readers, *self.space.needed_by(readers)])
+        children, found = np.bincount(read, minlength=self.space.memory.size), []
+        for family in unknown:
+            if family.distribution.log_tails and not (family.layout.shape or family.mutual):
+                if family.limits != UNBOUNDED:
+                    found += family.where(children[family.cells] == 0)
+                for leaves in family.where(children[family.cells] == 1):
+                    found += [part for one in relations for part in self._bounded_by(leaves, one)]
+        return found
+
+    def _bounded_by(self, leaves: Family, relation: Family) -> list[Family]:
+        subject = relation.parameters[0].expr
+        if subject.op != "load":
+            return []
+        cells = np.broadcast_to(subject.data, relation.count)
+        _, rows, others = np.intersect1d(leaves.cells, cells, return_indices=True)
+        density = _relation(relation)
+        found = {limit.guard: limit for limit in limits(density) if limit.leaf is subject}
+        if not len(rows) or not (density.equals(0) or found.keys() >= set(addends(density))):
+            return []
+        leaves = leaves.take(rows)
+        low, high = leaves.limits
+        for limit in found.values():
+            end = take(limit.bound, others)
+            if limit.strict and leaves.distribution.discrete:
+                end = floor(end) + 1 if limit.is_lower else ceil(end) - 1
+            low, high = (maximum(low, end), high) if limit.is_lower else (low, minimum(high, end))
+        self.witness[leaves.cells] = relation.owner[others]
+        return [replace(leaves, limits=(low, high))]
+
+    def _keep(self, names: Sequence[str]) -> None:
+        known = {family.statement.target.name for family in [*self.exact, *self.censored]}
+        for name in names:
+            if name not in known:
+                raise BugsError(f"{name} is not an observed node{suggestion(name, known)}")
+        self.exact = [f for f in self.exact if f.statement.target.name in names]
+        self.censored = [f for f in self.censored if f.statement.target.name in names]
+
+    def require_some(self) -> None:
+        if not len(self):
+            raise BugsError("the model has no observed node with a likelihood of its own")
+
+    @cached_property
+    def terms(self) -> list[Term]:
+        exact = [term for family in self.exact for term in family.terms()]
+        return [*exact, *(term for family in self.censored for term in censored_terms(family))]
+
+    @cached_property
+    def likelihood(self) -> Evaluator:
+        terms = self.terms  # they may add steps to the space
+        return Evaluator(self.space, self.posterior.cells, terms)
+
+    def density(self, priors: Sequence[Family]) -> Density:
+        """The likelihood times these priors, with every constant, in the form that rules expect."""
+        space = replace(self.posterior.space.fork(), memory=self.posterior.memory.copy())
+        exact, censored, priors = (
+            [family.on(space) for family in some] for some in (self.exact, self.censored, priors)
+        )
+        terms = [term for family in [*exact, *priors] for term in family.terms()]
+        terms += [term for family in censored for term in censored_terms(family)]
+        space.steps = space.needed_by(terms)
+        cells = np.sort(cells_written([*exact, *priors]))
+        density = Density(space, terms, cells, [*exact, *priors]).inlined()
+        return replace(density, terms=pruned(tightened(space.memory, density.terms)[0]))
+
+    def blocks(self, draws: int, chosen: np.ndarray | None = None) -> Iterator[np.ndarray]:
+        """Positions of observations, in runs short enough to hold at all draws."""
+        chosen = np.arange(len(self)) if chosen is None else chosen
+        size = max(1, _BLOCK // draws)
+        return (chosen[start : start + size] for start in range(0, len(chosen), size))
+
+    def log_likelihood(self, positions: np.ndarray, draws: np.ndarray) -> np.ndarray:
+        """Observation × draw, for sorted positions."""
+        return self.likelihood.by_owner(self.owners[positions])(draws)
+
+    def label(self, position: int) -> str:
+        return self.graph.label(int(self.owners[position]))
+
+    def record(self) -> tuple[np.ndarray, np.ndarray]:
+        """The cells, and a low and a high end for each, which are equal unless it is censored."""
+        memory = self.space.memory
+        ends = np.stack([memory.value, memory.value], axis=1)
+        for family in self.censored:
+            for side, end in enumerate(family.limits):
+                ends[family.cells, side] = evaluate(end, memory.value)
+        cells = np.sort(join([family.cells for family in [*self.exact, *self.censored]]))
+        return cells, ends[cells]
+
+
+def _relation(family: Family) -> Expr:
+    return family.densities()[0].expr
+
+
+def _with_wide_ranges(posterior: Posterior) -> Workspace:
+    """Data can narrow a parameter's range, and a refit without them may go beyond it."""
+    memory, wide = posterior.memory.copy(), posterior.graph.memory
+    memory.low[: wide.size], memory.high[: wide.size] = wide.low, wide.high
+    return Workspace(memory, list(posterior.space.steps), posterior.space.simplexes)

@@ -1,0 +1,229 @@
+"""Replicates of the observed nodes, from the posterior or the prior."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import networkx as nx
+import numpy as np
+
+from pybugs.algebra.memory import KNOWN
+from pybugs.algebra.ragged import join
+from pybugs.algebra.workspace import Workspace
+from pybugs.criteria.evaluation import Evaluator
+from pybugs.criteria.observations import Observations, among, is_trick, owners_of
+from pybugs.criteria.sample import Effort, Sample, resample, sample_of
+from pybugs.engine.settings import seed_from
+from pybugs.errors import BugsError, suggestion
+from pybugs.graph import Family, Graph
+from pybugs.graph.variables import label
+from pybugs.library.distribution import UNBOUNDED
+from pybugs.plan.density import cells_written
+from pybugs.results.table import Table, figure
+
+if TYPE_CHECKING:
+    from pybugs.api import Model
+    from pybugs.fit import Fit
+
+MOST_VALUES = 250_000_000  # in arrays handed to the user: 2 GB
+
+
+def can_replicate(family: Family) -> bool:
+    return family.can_draw and not (family.distribution.function or is_trick(family))
+
+
+class Replicates:
+    """New values of nodes given their parents. Other cells among `shown` are passed through."""
+
+    def __init__(
+        self, space: Workspace, inputs: np.ndarray, families: Sequence[Family], shown: np.ndarray
+    ) -> None:
+        space = Workspace(space.memory.copy(), list(space.steps), space.simplexes)
+        self._source = np.arange(space.memory.size)
+        for family in families:
+            copies = space.memory.allocate(len(family.cells))
+            self._source[family.cells] = copies
+            drawn = replace(family.on(space), cells=copies).draw()
+            space.steps.append(drawn)
+        self._evaluator = Evaluator(space, inputs, cells=self._source[shown])
+
+    def draw(self, cells: np.ndarray, draws: np.ndarray, seed: Any) -> np.ndarray:
+        return self._evaluator.values(self._source[cells], draws, seed)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Predictive(Mapping[str, np.ndarray]):
+    """Replicates by variable, each chain × draw × its dimensions."""
+
+    draws: dict[str, np.ndarray]
+    observed: dict[str, np.ndarray]  # NaN where missing or censored
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        return self.draws[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.draws)
+
+    def __len__(self) -> int:
+        return len(self.draws)
+
+    def _pair(self, name: str) -> tuple[np.ndarray, np.ndarray]:
+        if name not in self.observed:
+            raise BugsError(f"{name} is not an observed node{suggestion(name, self.observed)}")
+        return self.draws[name].reshape(-1, *self.observed[name].shape), self.observed[name]
+
+    def p_values(self, name: str) -> np.ndarray:
+        """For each cell, the share of replicates above what was observed; ties count half."""
+        replicates, observed = self._pair(name)
+        return _share_above(replicates, observed)
+
+    def p_value(self, name: str, statistic: Callable[[np.ndarray], float]) -> float:
+        """The same for a statistic of the variable, or of its observed cells if some are not."""
+        replicates, observed = self._pair(name)
+        if (missing := np.isnan(observed)).any():
+            replicates, observed = replicates[:, ~missing], observed[~missing]
+        found = np.array([statistic(one) for one in replicates], float)
+        return float(_share_above(found, np.asarray(statistic(observed), float)))
+
+    def table(self, most: int = 40) -> Table:
+        rows: list[list[str]] = []
+        for name, observed in self.observed.items():
+            replicates = self._pair(name)[0]
+            for index in map(tuple, np.argwhere(~np.isnan(observed))[: most - len(rows)]):
+                own, value = replicates[(slice(None), *index)], observed[index]
+                numbers = [value, *np.quantile(own, [0.025, 0.5, 0.975]), _share_above(own, value)]
+                rows.append([label(name, (i + 1 for i in index)), *map(figure, numbers)])
+        left = sum(int((~np.isnan(one)).sum()) for one in self.observed.values()) - len(rows)
+        header = ["node", "observed", "2.5%", "50%", "97.5%", "p-value"]
+        return Table(header, rows, [f"and {left:,} more"] if left else [])
+
+    def __repr__(self) -> str:
+        return str(self.table())
+
+    def _repr_html_(self) -> str:
+        return self.table()._repr_html_()
+
+
+def _share_above(replicates: np.ndarray, observed: np.ndarray) -> np.ndarray:
+    share = ((replicates > observed).mean(axis=0) + (replicates >= observed).mean(axis=0)) / 2
+    return np.where(np.isnan(observed) | np.isnan(replicates).any(axis=0), np.nan, share)
+
+
+def check_size(graph: Graph, names: Sequence[str], draws: int) -> None:
+    values = draws * sum(graph.variables[name].size for name in names)
+    if values > MOST_VALUES:
+        raise BugsError(
+            f"that would be {values:,} values, above the limit of {MOST_VALUES:,}; "
+            "ask for fewer with draws= or nodes="
+        )
+
+
+def _names(graph: Graph, given: str | Sequence[str] | None, usual: Sequence[Family]) -> list[str]:
+    if given is None:
+        return list(dict.fromkeys(family.statement.target.name for family in usual))
+    names = given.split(",") if isinstance(given, str) else list(given)
+    for name in names:
+        if name not in graph.variables:
+            raise BugsError(f"the model has no variable {name}{suggestion(name, graph.variables)}")
+    return names
+
+
+def _replicable(observations: Observations) -> list[Family]:
+    uncensored = [replace(family, limits=UNBOUNDED) for family in observations.censored]
+    return [family for family in [*observations.exact, *uncensored] if can_replicate(family)]
+
+
+def _draw(
+    graph: Graph, space: Workspace, sample: Sample, families: Sequence[Family], names: list[str]
+) -> dict[str, np.ndarray]:
+    check_size(graph, names, len(sample))
+    variables = [graph.variables[name] for name in names]
+    cells = join([variable.cells for variable in variables])
+    values = Replicates(space, sample.cells, families, cells).draw(
+        cells, sample.draws, [sample.seed, 1]
+    )
+    parts = np.split(values, np.cumsum([variable.size for variable in variables])[:-1])
+    return {
+        v.name: sample.by_chain(part).reshape(sample.chains, -1, *v.shape)
+        for v, part in zip(variables, parts)
+    }
+
+
+def _observed(observations: Observations, names: Sequence[str]) -> dict[str, np.ndarray]:
+    memory, variables = observations.graph.memory, observations.graph.variables
+    seen = memory.mask(join([family.cells for family in observations.exact]))
+    values = np.where(seen & (memory.kind == KNOWN), memory.value, np.nan)
+    return {
+        name: values[variables[name].cells].reshape(variables[name].shape)
+        for name in names
+        if seen[variables[name].cells].any()
+    }
+
+
+def predictive(
+    fit: Fit, nodes: str | Sequence[str] | None = None, *, draws: int | None = None,
+    seed: int | None = None,
+) -> Predictive:  # fmt: skip
+    """Replicates of random nodes (by default, the observed ones) at about `draws` of the draws."""
+    observations, sample = Observations(fit.model.posterior), sample_of(fit, seed, draws)
+    graph, space, usual = observations.graph, observations.space, _replicable(observations)
+    names = _names(graph, nodes, usual)
+    forward = [family.on(space) for family in fit.model.posterior.forward]
+    others = [family for family in [*observations.priors, *forward] if can_replicate(family)]
+    families = [family for family in [*usual, *others] if family.statement.target.name in names]
+    if not names or set(names) - {family.statement.target.name for family in families}:
+        raise BugsError(
+            f"{', '.join(names) or 'the observations'} cannot be replicated: that takes a random "
+            "node with a proper distribution, and no ones or zeros trick"
+        )
+    space.steps += [family.draw() for family in forward]
+    return Predictive(_draw(graph, space, sample, families, names), _observed(observations, names))
+
+
+def prior_predictive(
+    model: Model, nodes: str | Sequence[str] | None = None, *, draws: int = 1000,
+    seed: int | None = None,
+) -> Predictive:  # fmt: skip
+    """One chain of draws from the prior: by default, of every random node, observed or not."""
+    given = Observations(model.posterior)
+    observations = _without_observed_parents(model, given)
+    graph, usual = observations.graph, _replicable(observations)
+    evidence = [family for family in graph.families if family.observed.any()]
+    priors = among(graph.families, owners_of([*evidence, *observations.censored]), invert=True)
+    for family in priors:
+        if not family.distribution.proper:
+            name = family.statement.target.name
+            raise family.refuse(f"{name} has an improper prior, which cannot be simulated", 0)
+    names = _names(graph, nodes, [*priors, *usual])
+    effort = Effort(draws, chains=1)
+    check_size(graph, names, effort.draws)
+    sample = resample(graph, priors, np.sort(cells_written(priors)), effort, seed_from(seed))
+    # Steps that follow from the evidence, such as the last term of an observed sum, do not apply.
+    space = Workspace(observations.space.memory, list(graph.space.steps))
+    return Predictive(_draw(graph, space, sample, usual, names), _observed(given, names))
+
+
+def _without_observed_parents(model: Model, observations: Observations) -> Observations:
+    """Where observations feed others, as in a time series, the replicates must feed them instead."""
+    graph, families = model.graph, _replicable(observations)
+    names = {family.statement.target.name for family in families}
+    parents = {
+        name
+        for name in names & set(model.recipe.data)
+        if any(nx.has_path(graph.digraph, c, to) for c in graph.digraph[name] for to in names)
+    }
+    if not parents:
+        return observations
+    blank = graph.memory.mask(join([family.cells for family in families]))
+    data = {name: model.data[name] for name in parents}
+    for name in parents:
+        variable = graph.variables[name]
+        hidden = blank[variable.cells].reshape(np.shape(data[name]))
+        data[name] = np.where(hidden, np.nan, data[name])
+    try:
+        return Observations(model.with_data(data).posterior)
+    except BugsError as error:
+        reason = f"the model cannot be simulated without {', '.join(sorted(parents))}"
+        raise BugsError(f"{reason}: {error.reason}", error.place, error.note) from None

@@ -1,0 +1,254 @@
+"""Cross-validation by real refits.
+
+Leaving an observation out deletes its factor from the likelihood. Wherever else the text reads
+its value, as an autoregression does, the value stays.
+"""
+
+from __future__ import annotations
+
+import os
+from collections import deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pybugs.algebra.memory import UNKNOWN
+from pybugs.algebra.ragged import groups_of, join
+from pybugs.criteria.importance import (
+    largest_reliable_k,
+    log_mean_error,
+    log_mean_exp,
+    sum_error,
+)
+from pybugs.criteria.observations import Observations, among
+from pybugs.criteria.pointwise import conditional
+from pybugs.criteria.sample import MIXED, Effort, Sample, largest_rhat, resample, sample_of
+from pybugs.engine.progress import Bar
+from pybugs.engine.settings import seed_from, whole
+from pybugs.errors import BugsError
+from pybugs.results.table import Table
+
+if TYPE_CHECKING:
+    from pybugs.api import Model
+
+METHODS = ("loo", "psis", "kfold", "half", "repeated")
+MOST_REFITS = 2000
+REFIT = Effort(draws=2000, warmup=500, chains=2)
+
+
+@dataclass(frozen=True)
+class Fold:
+    """How a fit to the other observations predicts some that were held out."""
+
+    held_out: np.ndarray  # positions among the observations
+    pointwise: np.ndarray  # the log predictive density of each
+    errors: np.ndarray  # their Monte Carlo errors
+    joint: float  # the log predictive density of all together
+    mean_log_likelihood: float
+    rhat: float
+
+
+def _refit(
+    observations: Observations, held_out: np.ndarray, full: Sample, effort: Effort, number: int
+) -> Sample:
+    graph, owners = observations.graph, observations.owners[held_out]
+    for family in among(observations.exact, owners):
+        if (graph.memory.kind[family.cells] == UNKNOWN).any():
+            raise family.refuse("a node that is only partly observed cannot be left out", 0)
+    families = among(graph.families, join([owners, observations.witness[owners]]), invert=True)
+    seed = int(np.random.SeedSequence([full.seed, number]).generate_state(1)[0])
+    try:
+        return resample(graph, families, full.cells, effort, seed, full)
+    except BugsError as error:
+        reason = f"without {graph.describe(owners)}, {error.reason}"
+        raise BugsError(reason, error.place, error.note) from None
+
+
+def _score(observations: Observations, held_out: np.ndarray, sample: Sample) -> Fold:
+    pointwise, errors, total = [], [], np.zeros(len(sample))
+    for block in observations.blocks(len(sample), held_out):
+        values = observations.log_likelihood(block, sample.draws)
+        values[np.isnan(values)] = -np.inf
+        pointwise.append(log_mean_exp(values))
+        errors.append(log_mean_error(values, sample.chains))
+        total += values.sum(axis=0)
+    with np.errstate(all="ignore"):
+        rhat = largest_rhat(total[None], sample.chains)
+    figures = float(log_mean_exp(total)), float(total.mean()), rhat
+    return Fold(held_out, np.concatenate(pointwise), np.concatenate(errors), *figures)
+
+
+def refits(
+    observations: Observations, full: Sample, groups: Sequence[np.ndarray], effort: Effort = REFIT,
+    jobs: int | None = None,
+) -> Iterator[Fold]:  # fmt: skip
+    """Leave out each group in turn. Only as many samples exist at once as there are threads."""
+    if len(groups) > MOST_REFITS:
+        raise BugsError(
+            f"that would take {len(groups):,} refits, above the limit of {MOST_REFITS:,}; "
+            "use k-fold validation"
+        )
+    jobs = jobs or os.cpu_count() or 1
+    running: deque[tuple[np.ndarray, Future[Sample]]] = deque()
+    with ThreadPoolExecutor(jobs) as pool:
+        for number, group in enumerate(groups):
+            running.append((group, pool.submit(_refit, observations, group, full, effort, number)))
+            while len(running) > (jobs if number + 1 < len(groups) else 0):
+                held_out, future = running.popleft()
+                yield _score(observations, held_out, future.result())
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Validation:
+    """Sums are over the held-out observations; for repeated splits, averaged over the splits."""
+
+    method: str
+    labels: list[str]
+    pointwise: np.ndarray  # log predictive densities; NaN where never held out
+    folds: list[Fold]
+    figures: dict[str, float]
+    seed: int
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def elpd(self) -> float:
+        return self.figures["elpd"]
+
+    def as_dict(self) -> dict[str, Any]:
+        return {
+            "method": self.method,
+            **self.figures,
+            "refits": len(self.folds),
+            "pointwise": dict(zip(self.labels, self.pointwise.tolist())),
+            "seed": self.seed,
+            "warnings": self.warnings,
+        }
+
+    def table(self) -> Table:
+        rows = [[name, _MEANINGS[name], f"{value:.2f}"] for name, value in self.figures.items()]
+        done = f"{self.method}: {len(self.folds):,} refits, seed {self.seed}"
+        return Table(["figure", "meaning", "value"], rows, [done, *self.warnings], 2)
+
+    def __repr__(self) -> str:
+        return str(self.table())
+
+    def _repr_html_(self) -> str:
+        return self.table()._repr_html_()
+
+
+_MEANINGS = {
+    "elpd": "sum of log predictive densities; larger is better",
+    "elpd_se": "its standard error over observations",
+    "elpd_mcse": "its Monte Carlo error from the refits",
+    "elpd_joint": "the same, predicting each held-out group as a whole",
+    "mean_log_likelihood": "posterior mean of the held-out log-likelihood",
+}
+
+
+def _splits(
+    method: str, count: int, folds: int, repeats: int | None, groups: Any, seed: int
+) -> list[np.ndarray]:
+    """They depend on the seed and the count alone, so rival models meet the same splits."""
+    random = np.random.default_rng([seed, 3])
+    if groups is not None:
+        labels = np.ravel(groups)
+        if len(labels) != count:
+            raise BugsError(f"groups has {len(labels):,} values for {count:,} observations")
+        return groups_of(np.unique(labels, return_inverse=True)[1])
+    if method == "kfold":
+        folds = whole("folds", folds, 2)
+        if folds > count:
+            raise BugsError(f"{count:,} observations cannot make {folds:,} folds")
+        return [np.sort(part) for part in np.array_split(random.permutation(count), folds)]
+    if method in ("half", "repeated"):
+        times = whole("repeats", 20 if repeats is None else repeats, 1, MOST_REFITS) if method == "repeated" else 1
+        return [np.sort(random.permutation(count)[count // 2 :]) for _ in range(times)]
+    return list(np.arange(count)[:, None])
+
+
+def validate(
+    model: Model, method: str | None = None, *, folds: int | None = None, repeats: int | None = None,
+    groups: Any = None, nodes: str | Sequence[str] | None = None, inits: Any = None,
+    seed: int | None = None, jobs: int | None = None, progress: bool = True, **sampling: Any,
+) -> Validation:  # fmt: skip
+    """Refit without some observations, and score the fit on those.
+
+    `method` is loo, psis (which refits only where importance sampling is unreliable), kfold, half
+    or repeated. `groups` has a label for each observation, or names such a variable of the data,
+    and makes the folds. `sampling` may set draws, warmup, chains, thin and sampler for each refit.
+    """
+    split = folds is not None or groups is not None
+    method = method or ("kfold" if split else "loo" if repeats is None else "repeated")
+    if method not in METHODS:
+        raise BugsError(f"there is no method {method}; choose from {', '.join(METHODS)}")
+    if (split and method != "kfold") or (repeats is not None and method != "repeated"):
+        raise BugsError("folds and groups go with the method kfold, and repeats with repeated")
+    if isinstance(groups, str):
+        if groups not in model.data:
+            raise BugsError(f"the data have no variable {groups}")
+        groups = model.data[groups]
+    effort = replace(REFIT, **{k: v for k, v in sampling.items() if v is not None})
+    seed = seed_from(seed)
+    observations = Observations(model.posterior, nodes)
+    observations.require_some()
+    count = len(observations)
+    splits = _splits(method, count, min(10, count) if folds is None else folds, repeats, groups, seed)
+    if len(splits) > MOST_REFITS and method != "psis":
+        raise BugsError(f"the limit is {MOST_REFITS:,} refits; use kfold or psis")
+    fit = model.sample(
+        **vars(effort), inits=inits, monitor=[], seed=seed, jobs=jobs, criteria=True, quiet=True
+    )
+    if fit.interrupted:
+        raise KeyboardInterrupt
+    full, estimates = sample_of(fit), np.full(count, np.nan)
+    if method == "psis":
+        first = conditional(observations, full)
+        estimates = first.elpd_loo
+        splits = [splits[i] for i in np.flatnonzero(first.pareto_k > largest_reliable_k(len(full)))]
+    done = []
+    with closing(Bar(progress)) as bar:
+        for fold in refits(observations, full, splits, effort, jobs):
+            done.append(fold)
+            bar.show("refits", len(done), len(splits))
+    labels = [observations.label(at) for at in range(count)]
+    pointwise, figures = _figures(done, estimates, method)
+    return Validation(method, labels, pointwise, done, figures, seed, doubts(done))
+
+
+def _figures(
+    folds: list[Fold], estimates: np.ndarray, method: str
+) -> tuple[np.ndarray, dict[str, float]]:
+    held = join([fold.held_out for fold in folds])
+    scores = np.concatenate([[], *(fold.pointwise for fold in folds)])
+    times = np.bincount(held, minlength=len(estimates))
+    with np.errstate(all="ignore"):
+        pointwise = np.where(times, np.bincount(held, scores, len(estimates)) / times, estimates)
+    scored, rounds = pointwise[~np.isnan(pointwise)], len(folds) if method == "repeated" else 1
+    share = len(held) / rounds / len(scored) if method == "repeated" else 1
+    figures = {
+        "elpd": float(scores.sum() / rounds if method == "repeated" else scored.sum()),
+        "elpd_se": share * sum_error(scored),
+        # Errors within a fold come from the same draws, so at worst they add up.
+        "elpd_mcse": float(np.sqrt(sum(np.nansum(f.errors) ** 2 for f in folds))) / rounds,
+    }
+    if method not in ("loo", "psis"):
+        figures["elpd_joint"] = sum(fold.joint for fold in folds) / rounds
+    if method != "psis":
+        figures["mean_log_likelihood"] = sum(fold.mean_log_likelihood for fold in folds) / rounds
+    return pointwise, figures
+
+
+def doubts(folds: Sequence[Fold]) -> list[str]:
+    unmixed = sum(fold.rhat > MIXED for fold in folds)
+    noisy = sum(int((fold.errors > 0.3).sum()) for fold in folds)
+    impossible = sum(int(np.isneginf(fold.pointwise).sum()) for fold in folds)
+    wordings = {
+        "refits did not converge; validate with more draws": unmixed,
+        "predictive densities rest on a handful of draws; validate with more": noisy,
+        "observations were impossible in every draw of their refit": impossible,
+    }
+    return [f"{count:,} of the {wording}" for wording, count in wordings.items() if count]
