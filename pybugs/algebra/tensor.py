@@ -18,7 +18,9 @@ from pybugs.algebra.ragged import spans, starts_of
 from pybugs.algebra.steps import ArrayFunction, Call
 from pybugs.algebra.traverse import distinct_rows, mixed, row_keys, take
 from pybugs.algebra.workspace import Workspace
+from pybugs.errors import BugsError
 
+MAX_ELEMENTS = 50_000_000  # of one tensor, in all its rows
 _ALWAYS_UNROLLED = 16
 _LONGEST_UNROLLED = 320  # for linear predictors, where it lets kernels vectorise over the rows
 
@@ -64,6 +66,8 @@ class Tensor:
 
     def shaped(self, *shape: Any) -> Tensor:
         """The same elements in another shape."""
+        if (wanted := reduce(np.multiply, shape, np.ones(self.rows)).sum()) > MAX_ELEMENTS:
+            raise BugsError(f"this makes {wanted:,.0f} elements; the limit is {MAX_ELEMENTS:,}")
         extents = tuple(np.broadcast_to(extent, self.rows).astype(np.int64) for extent in shape)
         return replace(self, shape=extents)
 

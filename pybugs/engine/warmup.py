@@ -69,7 +69,9 @@ def _against_gibbs(
 ) -> _Trial:
     blocks = own.sweep.blocks
     has_others = any(update.tuner and update.tuner not in blocks for update in own.sweep.updates)
-    doubtful = own.effective < _HEALTHY or own.work > 200 * sum(b.cost for b in blocks)
+    doubtful = own.effective < _HEALTHY or own.work > 200 * sum(
+        b.sampler.leapfrog_cost for b in blocks
+    )
     if not blocks or (own.sound and not own.diverging and (has_others or not doubtful)):
         return own
     if own.sound:
@@ -148,7 +150,8 @@ def _try(
     counts = np.zeros(2)
     for block in sweep.blocks:
         counts += sum(
-            chain.state[block.control[[nuts.TRANSITIONS, nuts.DIVERGENCES]]] for chain in chains.all
+            chain.state[block.sampler.control[[nuts.TRANSITIONS, nuts.DIVERGENCES]]]
+            for chain in chains.all
         )
     judgeable = all(sounds) and length >= _SHORTEST_TRIAL
     return _Trial(

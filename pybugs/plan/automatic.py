@@ -16,7 +16,9 @@ from pybugs.plan.collapse.censoring import censored
 from pybugs.plan.collapse.counts import binomial_sizes
 from pybugs.plan.collapse.labels import finite_trees
 from pybugs.plan.collapse.leaves import conjugate_leaves
-from pybugs.plan.collapse.normals import joint_normals, normal_cells
+from pybugs.plan.collapse.normals import normal_cells
+from pybugs.plan.collapse.sorting import sorted_symmetry
+from pybugs.plan.collapse.walks import normal_block
 from pybugs.plan.conjugacy import conjugate_cells, exact_array_draw
 from pybugs.plan.density import Density
 from pybugs.plan.gibbs import gibbs_updates
@@ -44,7 +46,8 @@ def automatic_updates(
         [censored, lambda d: conjugate_leaves(d, normal_cells(d))] * (not chosen),
     )
     density = formulas[-1].density if formulas else density.without(taken)
-    tables = _collapsed(density, [binomial_sizes, finite_trees, *[joint_normals] * normals])
+    rules = [sorted_symmetry, binomial_sizes, finite_trees, *[normal_block] * normals]
+    tables = _collapsed(density, rules)
     reduced = tables[-1].density if tables else density
     smooth = smooth_cells(reduced)
     rest = np.setdiff1d(reduced.cells, smooth)
@@ -60,7 +63,7 @@ def automatic_updates(
         refresh = [*refresh, *own]
     updates = []
     if len(smooth) or tables:
-        updates = block_updates(reduced, smooth, tables, linker, alone, not below_cut)
+        updates = block_updates(reduced, smooth, tables, linker, alone)
         updates[-1].sweep += refresh
     if chosen:
         updates.append(replace(chosen, sweep=[*chosen.sweep, *refresh]))
@@ -74,17 +77,15 @@ def _selection(density: Density, linker: Linker, moves: str) -> Update | None:
     memory, cells = density.space.memory, density.cells
     if not (memory.integer[cells] & (memory.high[cells] - memory.low[cells] == 1)).any():
         return None
-    try:
-        from pybugs.plan.selection import selection_update
-    except ModuleNotFoundError:
-        return None
+    from pybugs.plan.selection import selection_update  # most models need not load it
+
     return selection_update(density, linker, moves)
 
 
 def _collapsed(density: Density, rules: list[Rule]) -> list[Collapse]:
     found = []
     for rule in rules:
-        for _ in range(1 if rule is joint_normals else _MOST_ROUNDS):
+        for _ in range(1 if rule is normal_block else _MOST_ROUNDS):
             if not len(density.cells) or not (collapse := rule(density)):
                 break
             found.append(collapse)

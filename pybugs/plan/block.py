@@ -10,19 +10,19 @@ import numpy as np
 
 from pybugs.algebra.compound import candidates
 from pybugs.algebra.logic import TESTS
-from pybugs.algebra.memory import KNOWN, UNKNOWN
+from pybugs.algebra.memory import UNKNOWN
 from pybugs.algebra.ragged import join
 from pybugs.algebra.steps import Call, Cut
 from pybugs.algebra.traverse import reads, walk
-from pybugs.kernels.program import Linker, bind, cost_of
+from pybugs.kernels.program import Linker, bind
 from pybugs.native import run
 from pybugs.plan.centring import block_coordinates
 from pybugs.plan.collapse.base import Collapse
 from pybugs.plan.density import Density, cells_read, cells_written
 from pybugs.plan.target import Target, lacks_gradient
-from pybugs.plan.tuning import BlockTuner
+from pybugs.plan.tuning import BlockSampler, BlockTuner
 from pybugs.plan.update import Update
-from pybugs.samplers import block, nuts
+from pybugs.samplers import block
 
 _MOST_FOR_INDEPENDENCE = 40  # dimensions; beyond, such proposals are hardly ever accepted
 _MOST_FOR_DIFFERENCES = 25
@@ -55,18 +55,16 @@ def _jumping(root: Any) -> list[Any]:
 
 
 def block_updates(
-    density: Density, cells: np.ndarray, collapses: Sequence[Collapse], linker: Linker,
-    alone: bool, steady: bool,
-) -> list[Update]:  # fmt: skip
+    density: Density, cells: np.ndarray, collapses: Sequence[Collapse], linker: Linker, alone: bool
+) -> list[Update]:
     """Updates for `cells` under `density`, from which the collapses have removed their own.
 
     If `alone`, nothing else in the sweep moves, so the block may keep to its own coordinates.
-    `steady` says that the density is the same in warm-up as later, unlike below a cut.
     """
-    gone = join([collapse.cells for collapse in collapses])
+    gone = np.setdiff1d(join([collapse.cells for collapse in collapses]), cells)
     redraws = [Update(c.method, c.why, c.cells, leave=c.redraw) for c in reversed(collapses)]
     if len(cells):
-        main, revisit = _moving(density, cells, gone, collapses, linker, alone, steady)
+        main, revisit = _moving(density, cells, gone, collapses, linker, alone)
     else:
         target = Target(density, cells, collapses)
         main, revisit = Update("", "", cells, enter=[*target.prepare, *target.value()]), []
@@ -82,60 +80,41 @@ def block_updates(
 
 def _moving(
     density: Density, cells: np.ndarray, gone: np.ndarray, collapses: Sequence[Collapse],
-    linker: Linker, alone: bool, steady: bool,
+    linker: Linker, alone: bool,
 ) -> tuple[Update, list[Any]]:  # fmt: skip
     space, memory = density.space, density.space.memory
     coordinates, effects = block_coordinates(density, cells, gone)
     q = join(coordinates.new)
-    size, target = len(q), Target(coordinates.applied_to(density), q, collapses)
-    if not size:  # simplexes of one cell
+    if not len(q):  # simplexes of one cell
         return Update("fixed", "it has one value", cells, enter=coordinates.forward()), []
+    target = Target(coordinates.applied_to(density), q, collapses)
     plain = [step for step in space.steps if not isinstance(step, Cut)]
     inverse = coordinates.inverse.steps
-    locate = [*space.schedule(space.needed_by(inverse, plain)), *inverse, *target.prepare]
-    probes = [plate for plates in effects.probes for plate in plates]
-    small = steady and size <= _MOST_FOR_INDEPENDENCE
-    value = linker.program(target.value()) if small or not target.has_gradient else None
-    gradient = linker.program(target.gradient()) if target.has_gradient else None
-    work = cost_of(gradient) if gradient is not None else np.inf
-    rank = int(min(size, max(16, min(2 * work / size, 128)), 4e6 // size))
-    metric, control = (
-        memory.allocate((2 + rank) * size, KNOWN, 1.0),
-        memory.allocate(block.CONTROLS, KNOWN, 0.0),
-    )
-    if gradient is None:
-        gradient = linker.program(
-            [bind(nuts.differences, value=value, q=q, size=size, scales=metric)]
-        )
-    value = gradient if value is None else value
-    shape = memory.allocate(size * (size + 1) * small, KNOWN, 0.0)
-    step = bind(
-        block.update_block, value=value, gradient=gradient, q=q, size=size, alone=alone,
-        control=control, metric=metric, shape=shape, scratch=memory.allocate(nuts.SCRATCH_VECTORS * size),
-    )  # fmt: skip
+    before = [item for collapse in collapses for item in collapse.enter]
+    locate = [*before, *space.schedule(space.needed_by(inverse, plain)), *inverse, *target.prepare]
     read = cells_read([*density.stored(), *density.terms])
-    cuts = cells_written([s for s in space.steps if isinstance(s, Cut)])
-    outside = read[(memory.kind[read] == UNKNOWN) | np.isin(read, cuts)]
+    cuts = cells_written([step for step in space.steps if isinstance(step, Cut)])
+    outside = np.setdiff1d(read[(memory.kind[read] == UNKNOWN) | np.isin(read, cuts)], gone)
+    watched = np.union1d(cells, outside)
+    # A fixed proposal cannot follow a density that other updates keep changing.
+    proposes = len(watched) == len(cells) and len(q) <= _MOST_FOR_INDEPENDENCE
+    sampler = BlockSampler.of(target, memory, linker, proposes, alone)
+    probes = [plate for plates in effects.probes for plate in plates]
     forward = coordinates.forward()
     tuner = BlockTuner(
-        watched=np.union1d(cells, np.setdiff1d(outside, gone)),
-        q=q,
-        control=control,
-        metric=metric,
-        shape=shape,
+        sampler,
+        watched=watched,
         information=join(effects.information),
         pull=join(effects.pull),
-        probed=np.stack([join([plates[k].target for plates in effects.probes]) for k in range(3)]),
+        probed=join([plates[k].target for k in range(3) for plates in effects.probes]),
         checks=join([collapse.checks for collapse in collapses]),
         probe=linker.program([*space.schedule(space.needed_by(probes, plain)), *probes]),
         locate=linker.program(locate),
-        locate_gradient=linker.program([*locate, bind(run, program=gradient)]),
-        value=value,
-        gradient=gradient,
+        locate_gradient=linker.program([*locate, bind(run, program=sampler.gradient)]),
         publish=linker.program(forward),
     )
-    method = "NUTS and independence proposals" if small else "NUTS"
-    why = f"a smooth block of {size:,} dimension{'s' * (size > 1)}"
+    method = "NUTS and independence proposals" if proposes else "NUTS"
+    why = f"a smooth block of {len(q):,} dimension{'s' * (len(q) > 1)}"
     why += f", {len(tuner.pull):,} of them with learnt centring" * bool(len(tuner.pull))
-    update = Update(method, why, cells, [step], locate, forward, tuner)
-    return update, [bind(block.revisit, value=value, control=control)]
+    update = Update(method, why, cells, [bind(run, program=sampler.step)], locate, forward, tuner)
+    return update, [bind(block.revisit, value=sampler.value, control=sampler.control)]

@@ -27,7 +27,6 @@ from pybugs.algebra.steps import Plate, Share, cells_read
 from pybugs.algebra.tensor import diagonal
 from pybugs.algebra.traverse import take, take_all
 from pybugs.graph import Family
-from pybugs.library.distribution import UNBOUNDED
 from pybugs.plan.coordinates import Coordinates, fixed_ends
 from pybugs.plan.density import Density, cells_written
 
@@ -55,16 +54,22 @@ def block_coordinates(
 ) -> tuple[Coordinates, Effects]:
     """Coordinates side by side for the cells. None reads a cell in `gone`, which is summed out."""
     space = density.space.fork()
-    coordinates, effects = Coordinates(space, space.memory.allocate(len(cells), UNKNOWN)), Effects()
+    coordinates, effects = (
+        Coordinates(space, space.memory.allocate(len(cells) + 3, UNKNOWN, 0.0)),
+        Effects(),
+    )
     unusable = join([gone, cells_written(space.affected_by(gone, space.steps))])
     # A cell that a total determines may depend on its own children, which would close a cycle.
     owners = join([family.cells for family in density.families])
     pivots = np.intersect1d(owners, cells_written(space.steps))
     unusable = join([unusable, pivots, cells_written(space.affected_by(pivots, space.steps))])
+    bounded = join(
+        [t.owner for t in density.terms for x in limits(t.expr) if (x.leaf.data == t.owner).any()]
+    )
     for family in density.only(cells).unknown_families():
         if family.distribution.geometry in ("simplex", "positive definite"):
             coordinates.add_arrays(family)
-        elif family.distribution.name in _LOCATIONS and family.bounds == UNBOUNDED:
+        elif family.distribution.name in _LOCATIONS and not np.isin(family.owner, bounded).any():
             _centre(family.on(space), coordinates, effects, unusable)
     _bound(density, coordinates, np.setdiff1d(cells, join(coordinates.old)), unusable)
     return coordinates, effects

@@ -55,7 +55,7 @@ class Sweep:
     @property
     def divergence_cells(self) -> np.ndarray:
         """Counters since warm-up. With Gibbs sweeps between, a divergence is a mere rejection."""
-        counters = [block.control[nuts.DIVERGENCES] for block in self.blocks]
+        counters = [block.sampler.control[nuts.DIVERGENCES] for block in self.blocks]
         return np.array([] if INTERLEAVED in self.strategy else counters, np.int64)
 
     def divergences(self, state: np.ndarray) -> int:

@@ -7,40 +7,83 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pybugs.kernels.program import cost_of
+from pybugs.algebra.memory import KNOWN, Memory
+from pybugs.algebra.ragged import join
+from pybugs.kernels.program import Linker, bind, cost_of
 from pybugs.kernels.state import gradient_of
 from pybugs.native import MIRROR, run
-from pybugs.samplers import adaptation, block, independence, nuts
+from pybugs.plan.target import Target
+from pybugs.samplers import adaptation, block, independence, nuts, proposals
 from pybugs.samplers.sweeps import replay
 
-_MOST_DRAWS = 400  # of a window that are looked at
-_MOST_DRAWS_FOR_CENTRING = 160
-_NUTS_WORK_SHARE = 0.12  # kept beside independence proposals, which alone can stick in a tail
-_MOST_PROPOSALS = 6
+_MOST_DRAWS = 300  # of a window that are looked at
+_MOST_DRAWS_FOR_CENTRING = 120
+_SPARE_WORK, _MOST_SPARE_DRAWS = 4e7, 1500  # for a better proposal, where draws are cheap
+_TRIAL_PROPOSALS = 100
+_ACCEPTANCE = 0.75
+
+
+@dataclass(frozen=True, eq=False)
+class BlockSampler:
+    """The cells and programs of `block.update_block`."""
+
+    q: np.ndarray
+    control: np.ndarray
+    metric: np.ndarray  # a row of cells for each of its vectors
+    shape: np.ndarray  # of the independence proposal; empty if there is none
+    scratch: np.ndarray
+    value: np.ndarray
+    gradient: np.ndarray
+    step: np.ndarray
+
+    @classmethod
+    def of(
+        cls, target: Target, memory: Memory, linker: Linker, proposes: bool, alone: bool
+    ) -> BlockSampler:
+        q, size, exact = target.free, len(target.free), target.has_gradient
+        value = linker.program(target.value() if proposes or not exact else target.gradient())
+        gradient = linker.program(target.gradient()) if proposes and exact else value
+        padded, worthwhile = -(-size // 4) * 4, 3 * cost_of(gradient) / size if exact else size
+        rank = -(-int(min(size, max(32, min(worthwhile, 128)), 2e6 // size)) // 4) * 4
+        metric = memory.allocate((3 + rank) * padded, KNOWN, 0.0).reshape(-1, padded)
+        if not exact:
+            differences = bind(nuts.differences, value=value, q=q, size=size, scales=metric)
+            gradient = linker.program([differences])
+        parts = {
+            "q": q,
+            "control": memory.allocate(block.CONTROLS, KNOWN, 0.0),
+            "metric": metric,
+            "shape": memory.allocate(size * (size + 4) * proposes, KNOWN, 0.0),
+            "scratch": memory.allocate(nuts.SCRATCH_VECTORS * padded, KNOWN, 0.0),
+            "value": value,
+            "gradient": gradient,
+        }
+        return cls(
+            **parts,
+            step=linker.program([bind(block.update_block, size=size, alone=alone, **parts)]),
+        )
+
+    @property
+    def leapfrog_cost(self) -> int:
+        values = 2 * len(self.q) + 1 if cost_of(self.gradient) < cost_of(self.value) else 0
+        return cost_of(self.gradient) + values * cost_of(self.value) + 300 + 16 * len(self.q)
 
 
 @dataclass(frozen=True, eq=False)
 class BlockTuner:
-    """Arrays are cells, except for the programs."""
-
+    sampler: BlockSampler
     watched: np.ndarray  # the block's unknowns, and those outside it on which it depends
-    q: np.ndarray
-    control: np.ndarray
-    metric: np.ndarray
-    shape: np.ndarray  # of the independence proposal; empty if there is none
     information: np.ndarray
     pull: np.ndarray
-    probed: np.ndarray  # each effect, its prior's mean and that precision: 3 × effects
-    checks: np.ndarray  # exceed 1 where summing out has lost too many digits
-    probe: np.ndarray  # program: fills `probed`
-    locate: np.ndarray  # program: finds q from the unknowns
-    locate_gradient: np.ndarray  # program: the same, and the gradient there
-    value: np.ndarray
-    gradient: np.ndarray
-    publish: np.ndarray  # program: finds the unknowns from q
+    probed: np.ndarray  # the effects, then their priors' means, then those precisions
+    checks: np.ndarray  # cells that exceed 1 where summing out has lost too many digits
+    probe: np.ndarray  # a program that fills `probed`
+    locate: np.ndarray  # one that finds q from the unknowns
+    locate_gradient: np.ndarray  # the same, and the gradient there
+    publish: np.ndarray  # one that finds the unknowns from q
 
     def adapt(self, state: np.ndarray, trace: np.ndarray, windows_left: int) -> None:
-        control = state[self.control[0] :][: block.CONTROLS]
+        control = state[self.sampler.control[0] :][: block.CONTROLS]
         settled = nuts.MEAN_LOG_STEP if control[nuts.SINCE_RESTART] >= 8 else nuts.STEP_CENTRE
         control[nuts.STEP] = math.exp(control[settled])
         with np.errstate(all="ignore"):
@@ -48,104 +91,131 @@ class BlockTuner:
                 self._begin(state, control)
             elif windows_left:
                 self._learn(state, control, trace, windows_left)
-        control[nuts.STEP_CENTRE] = math.log(control[nuts.STEP])
-        control[[nuts.SINCE_RESTART, nuts.MEAN_SHORTFALL]] = 0
-        control[nuts.DEPTH] = nuts.MAX_DEPTH - min(max(windows_left - 2, 0), 4)
-        control[nuts.DENSITY] = run(state, self.gradient)
-        control[[independence.WEIGHT, independence.FRESH]] = math.nan, 0
-        control[[nuts.TRANSITIONS, nuts.DIVERGENCES, independence.TRIED, independence.ACCEPTED]] = 0
-
-    @property
-    def cost(self) -> int:
-        """Of a leapfrog step."""
-        return cost_of(self.gradient) + 300 + 16 * len(self.q)
+        self._restart(state, control)
+        control[nuts.DEPTH] = nuts.MAX_DEPTH - min(max(windows_left - 1, 0), 5)
 
     def has_density(self, state: np.ndarray) -> bool:
-        return math.isfinite(run(state, self.gradient))
+        return math.isfinite(run(state, self.sampler.gradient))
 
     def is_precise(self, state: np.ndarray) -> bool:
         return self.has_density(state) and bool((state[self.checks] < 1).all())
 
+    def _restart(self, state: np.ndarray, control: np.ndarray) -> None:
+        control[nuts.STEP_CENTRE] = math.log(control[nuts.STEP])
+        control[[nuts.SINCE_RESTART, nuts.MEAN_SHORTFALL, nuts.TRANSITIONS, nuts.DIVERGENCES]] = 0
+        control[nuts.DENSITY] = run(state, self.sampler.gradient)
+        control[[independence.WEIGHT, independence.FRESH]] = math.nan, 0
+
     def _begin(self, state: np.ndarray, control: np.ndarray) -> None:
-        def function(q: np.ndarray) -> tuple[float, np.ndarray]:
-            state[self.q] = q
-            return run(state, self.gradient), gradient_of(state)[self.q]
+        q, scales = self.sampler.q, self.sampler.metric[0]
 
-        size = len(self.q)
-        control[:], state[self.metric[:size]] = 0, 1e-3  # differences take their steps from it
-        state[self.q], state[self.metric[:size]] = adaptation.climb(function, state[self.q])
+        def function(position: np.ndarray) -> tuple[float, np.ndarray]:
+            state[q] = position
+            return run(state, self.sampler.gradient), gradient_of(state)[q]
+
+        control[:], state[scales] = 0, 1e-3  # differences take their steps from the scales
+        state[q], state[scales[: len(q)]] = adaptation.climb(function, state[q])
         run(state, self.publish)
-        control[[nuts.STEP, nuts.TARGET, block.NUTS_SHARE]] = 0.5 * size**-0.25, 0.8, 1
-
-    def _replay(
-        self, state: np.ndarray, program: np.ndarray, trace: np.ndarray, cells: np.ndarray
-    ) -> np.ndarray:
-        found = np.empty((len(trace), len(cells)))
-        given = np.ascontiguousarray(trace)
-        replay(
-            state,
-            program,
-            len(given),
-            self.watched,
-            len(self.watched),
-            given,
-            cells,
-            len(cells),
-            found,
-        )
-        return found[np.isfinite(found).all(axis=1)]
+        control[[nuts.STEP, nuts.TARGET, block.NUTS_SHARE]] = 0.5 * len(q) ** -0.25, _ACCEPTANCE, 1
 
     def _learn(
         self, state: np.ndarray, control: np.ndarray, trace: np.ndarray, windows_left: int
     ) -> None:
-        size, here, position = len(self.q), trace[-1:], state[self.q]
+        q, size, position = self.sampler.q, len(self.sampler.q), state[self.sampler.q]
         trace = trace[len(trace) // 5 :]
         if len(self.information):
-            some = trace[:: -(-len(trace) // _MOST_DRAWS_FOR_CENTRING)]
-            probed = self._replay(state, self.probe, some, self.probed.ravel())
+            some = _thinned(trace, _MOST_DRAWS_FOR_CENTRING)
+            probed = _replayed(state, self.probe, self.watched, some, self.probed)[:, :-1]
             if len(probed) > 4:
                 fitted = adaptation.fit_information(*np.split(probed, 3, axis=1))
                 state[self.information], state[self.pull] = fitted
-        both = np.concatenate([self.q, self.q + state.view(np.int64)[MIRROR]])
-        some = trace[:: -(-len(trace) // _MOST_DRAWS)]
-        draws, gradients = np.split(
-            self._replay(state, self.locate_gradient, some, both), 2, axis=1
+        both = join([q, q + state.view(np.int64)[MIRROR]])
+        seen = _replayed(
+            state, self.locate_gradient, self.watched, _thinned(trace, _MOST_DRAWS), both
         )
-        self._replay(state, self.locate, here, self.q)
-        if not len(self.information) or not math.isfinite(run(state, self.gradient)):
-            state[self.q] = position
-        if len(draws) < 5 or not (draws != draws[0]).any():
+        _replayed(state, self.locate, self.watched, trace[-1:], q)
+        if not len(self.information) or not self.has_density(state):
+            state[q] = position
+        if len(seen) < 5 or not (seen[:, :size] != seen[0, :size]).any():
             return
-        most = len(self.metric) // size - 2
-        scales, values, directions = adaptation.fit_metric(
-            draws, gradients, state[self.metric[:size]], most
-        )
-        fitted = np.concatenate([scales, values, np.zeros(size - len(values)), directions.ravel()])
-        state[self.metric[: len(fitted)]], control[nuts.RANK] = fitted, len(values)
+        self._set_metric(state, control, seen[:, :size], seen[:, size:-1])
         if windows_left > 3:
             control[nuts.STEP] = max(control[nuts.STEP], 0.3 * size**-0.25)
-        elif control[nuts.DIVERGENCES] > 0.03 * control[nuts.TRANSITIONS] > 2:
+        elif control[nuts.DIVERGENCES] > 0.02 * control[nuts.TRANSITIONS] > 0.8:
             control[nuts.TARGET] = 0.5 + 0.5 * control[nuts.TARGET]
-        if len(self.shape) and len(draws) > 2 * size + 10:
-            self._mix(state, control, draws, gradients)
+        if len(self.sampler.shape) and windows_left <= 3 and len(seen) > 3 * size + 10:
+            if windows_left == 1 and control[independence.PROPOSALS]:
+                seen = np.concatenate([seen, self._spare_draws(state, control, both)])
+            self._set_proposal(state, control, seen[:, :size], seen[:, size:-1], seen[:, -1])
 
-    def _mix(
+    def _set_metric(
         self, state: np.ndarray, control: np.ndarray, draws: np.ndarray, gradients: np.ndarray
     ) -> None:
-        """Try a proposal for a window; then rely on it as far as its acceptance rate deserves."""
-        centre, lower, control[independence.FREEDOM] = adaptation.fit_proposal(draws, gradients)
-        state[self.shape] = np.concatenate([centre, lower.ravel()])
-        control[[independence.PROPOSALS, block.NUTS_SHARE]] = 1, 1
-        if not control[independence.TRIED]:
+        metric, size = self.sampler.metric, draws.shape[1]
+        cheap = int(0.5 * self.sampler.leapfrog_cost / size)
+        old = state[metric[0, :size]]
+        scales, values, directions = adaptation.fit_metric(
+            draws, gradients, old, len(metric) - 3, cheap
+        )
+        rank = len(values)
+        state[metric[1:]], state[metric[0, :size]] = 0, scales
+        state[metric[1, :rank]], state[metric[2, :rank]] = values - 1, values**-0.5 - 1
+        state[metric[3 : 3 + rank, :size]], control[nuts.RANK] = directions, rank
+
+    def _spare_draws(self, state: np.ndarray, control: np.ndarray, both: np.ndarray) -> np.ndarray:
+        sampler, nothing = self.sampler, join([])
+        count = int(min(_SPARE_WORK / (5 * sampler.leapfrog_cost), _MOST_SPARE_DRAWS))
+        self._restart(state, control)
+        draws = _replayed(state, sampler.step, nothing, np.empty((count, 0)), sampler.q)[:, :-1]
+        return _replayed(state, sampler.gradient, sampler.q, draws, both)
+
+    def _set_proposal(
+        self, state: np.ndarray, control: np.ndarray, draws: np.ndarray, gradients: np.ndarray,
+        densities: np.ndarray,
+    ) -> None:  # fmt: skip
+        sampler, position, (count, size) = self.sampler, state[self.sampler.q], draws.shape
+        try:
+            state[sampler.shape], freedom = proposals.fit_proposal(draws, gradients)
+        except np.linalg.LinAlgError:  # a coordinate has not moved
             return
-        size, rate = len(centre), control[independence.ACCEPTED] / control[independence.TRIED]
-        proposal_cost = cost_of(self.value) + 250 + 30 * size
-        leaves = 2 + min(2.5 / control[nuts.STEP], 100)
-        nuts_cost = leaves * self.cost
-        # Rejections come in runs, so a low rate is worse than it looks.
-        if rate < 0.2 or 0.7 * nuts_cost * rate**1.5 / (2 - rate) < 0.8 * proposal_cost:
-            control[independence.PROPOSALS] = rate > 0.05
-            return
-        proposals = min(max(round(0.7 / rate), 1), _MOST_PROPOSALS)
-        share = _NUTS_WORK_SHARE / rate * proposals * proposal_cost / nuts_cost
-        control[[independence.PROPOSALS, block.NUTS_SHARE]] = proposals, min(share, 1)
+        found = np.empty(count + _TRIAL_PROPOSALS)
+        q, shape, noise = (
+            state[cells[0] :] for cells in (sampler.q, sampler.shape, sampler.scratch)
+        )
+        given = np.ascontiguousarray(draws)
+        independence.weigh(
+            state,
+            sampler.value,
+            q,
+            size,
+            freedom,
+            shape,
+            noise,
+            given,
+            count,
+            _TRIAL_PROPOSALS,
+            found,
+        )
+        state[sampler.q], control[independence.FREEDOM] = position, freedom
+        proposal_cost = cost_of(sampler.value) + 250 + 50 * size
+        nuts_cost = (2 + min(3 / control[nuts.STEP], 100)) * sampler.leapfrog_cost
+        control[[independence.PROPOSALS, block.NUTS_SHARE]] = proposals.best_mixture(
+            draws, densities - found[:count], found[count:], proposal_cost, nuts_cost
+        )
+
+
+def _thinned(trace: np.ndarray, most: int) -> np.ndarray:
+    return trace[:: -(-len(trace) // most)]
+
+
+def _replayed(
+    state: np.ndarray,
+    program: np.ndarray,
+    inputs: np.ndarray,
+    given: np.ndarray,
+    outputs: np.ndarray,
+) -> np.ndarray:
+    """The outputs and the result of the program for each row given, where all are finite."""
+    found, given = np.empty((len(given), len(outputs) + 1)), np.ascontiguousarray(given)
+    replay(state, program, len(given), inputs, len(inputs), given, outputs, len(outputs), found)
+    return found[np.isfinite(found).all(axis=1)]

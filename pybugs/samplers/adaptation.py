@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 _KEPT_BEYOND = 1.8  # a direction joins the metric if its variance is off by this factor
-_FREEDOMS = (3.0, 5.0, 8.0, 14.0, 30.0)
+_WORTH_ANY_COST = 4.0
 
 
 def _root(matrix: np.ndarray, power: float) -> np.ndarray:
@@ -25,11 +25,12 @@ def _geometric_mean(x: np.ndarray, g: np.ndarray) -> np.ndarray:
 
 
 def fit_metric(
-    draws: np.ndarray, gradients: np.ndarray, scales: np.ndarray, most: int
+    draws: np.ndarray, gradients: np.ndarray, scales: np.ndarray, most: int, cheap: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Scales, and variances along up to `most` directions, after Seyboldt's nutpie.
 
-    `scales` are the old ones, which are kept where nothing has moved.
+    `scales` are the old ones, which are kept where nothing has moved. After the first `cheap`
+    directions, each must gain more, since they cost as much as the gradient.
     """
     x, g = draws - draws.mean(axis=0), gradients - gradients.mean(axis=0)
     with np.errstate(all="ignore"):
@@ -49,45 +50,9 @@ def fit_metric(
     values, vectors = np.linalg.eigh(_geometric_mean(x @ basis, g @ basis))
     oddness = np.abs(np.log(np.maximum(values, 1e-12)))
     order = np.argsort(-oddness)[:most]
-    order = order[oddness[order] > math.log(_KEPT_BEYOND if size > 12 else 1.2)]
+    needed = np.where(np.arange(len(order)) < cheap, _KEPT_BEYOND, _WORTH_ANY_COST)
+    order = order[: -(-(oddness[order] > np.log(needed if size > 12 else 1.2)).sum() // 4) * 4]
     return scales, np.maximum(values[order], 1e-12), (basis @ vectors[:, order]).T
-
-
-def fit_proposal(draws: np.ndarray, gradients: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
-    """The centre, lower triangular scale and degrees of freedom of a t distribution."""
-    count, size = draws.shape
-    sd = draws.std(axis=0) + 1e-300
-    x, g = (draws - draws.mean(axis=0)) / sd, gradients * sd
-    mean_gradient, g = g.mean(axis=0), g - g.mean(axis=0)
-    # Gradients average to zero, so they serve as control variates for both moments.
-    slope = np.linalg.lstsq(g, x, rcond=None)[0]
-    rest = x - g @ slope
-    centre = -mean_gradient @ slope
-    covariance = -0.5 * (slope + slope.T) + rest.T @ rest / max(count - size - 1, 1)
-    if np.linalg.eigvalsh(covariance)[0] <= 0 or np.abs(np.log(np.diag(covariance))).max() > 0.7:
-        centre, covariance = 0 * centre, x.T @ x / count + 1e-9 * np.eye(size)
-    lower = np.linalg.cholesky(covariance)
-    squares = np.square(np.linalg.solve(lower, (x - centre).T)).sum(axis=0)
-
-    def shrink(freedom: float) -> float:
-        return (freedom - 1) / freedom
-
-    def fit(freedom: float) -> float:
-        scale = freedom * shrink(freedom)
-        constant = (
-            math.lgamma((freedom + size) / 2)
-            - math.lgamma(freedom / 2)
-            - size / 2 * math.log(scale)
-        )
-        return constant - (freedom + size) / 2 * float(np.log1p(squares / scale).mean())
-
-    # One step heavier than fits best: light tails cost far more than heavy ones.
-    freedom = _FREEDOMS[max(int(np.argmax([fit(f) for f in (*_FREEDOMS, 100.0)])) - 1, 0)]
-    return (
-        draws.mean(axis=0) + centre * sd,
-        lower * sd[:, None] * math.sqrt(shrink(freedom)),
-        freedom,
-    )
 
 
 def fit_information(

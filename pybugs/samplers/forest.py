@@ -1,11 +1,12 @@
 """Sums over finite nodes that are joined in trees: mixtures' labels, and hidden Markov chains.
 
-The first `edges` nodes have a parent, which comes later in the order. The table holds a row over
-the nodes for each of the `values`, then a row over the edges for each pair (parent's, own).
+A *belief* is a column of `width`-long rows, one row for each value of a node. The first columns
+are the nodes' own factors. Each further one is made by a *link*, which multiplies a `source` belief
+by the message that a `child` belief sends through a column of `pairs` (rows: the parent's value,
+then the child's). Equal subtrees share their links, so equal histories are summed once.
 """
 
 from __future__ import annotations
-
 
 from pybugs.native import Cells, Floats, Ints, State, mirror, routine, shift
 from pybugs.native.random import choose
@@ -38,19 +39,48 @@ def peel(size: int, degree: Ints, neighbours: Ints, order: Ints) -> int:
 
 
 @routine
-def level(state: State, table: Cells, rows: int, count: int, tops: Cells) -> float:
+def share_links(
+    edges: int, parents: Ints, pair_of: Ints, belief_of: Ints, columns: int, links: Ints,
+    link_of: Ints, slots: Ints, slot_count: int,
+) -> int:  # fmt: skip
+    """List the distinct (source, child, pair) in `links`, by a hash table; returns how many.
+
+    `belief_of` starts as each node's column and ends as its belief given all below it.
+    """
+    count = 0
+    for node in range(edges):
+        source, child, pair = belief_of[parents[node]], belief_of[node], pair_of[node]
+        slot = (source * 1_000_003 + child * 7_368_787 + pair * 15_485_863) % slot_count
+        while slots[slot] >= 0:
+            link = shift(links, 3 * slots[slot])
+            if link[0] == source and link[1] == child and link[2] == pair:
+                break
+            slot = (slot + 1) % slot_count
+        if slots[slot] < 0:
+            link, slots[slot] = shift(links, 3 * count), count
+            link[0], link[1], link[2] = source, child, pair
+            count += 1
+        link_of[node] = slots[slot]
+        belief_of[parents[node]] = columns + slots[slot]
+    return count
+
+
+@routine
+def level(
+    state: State, table: Cells, rows: int, width: int, count: int, uses: Floats, tops: Cells
+) -> float:
     """Subtract each column's largest entry, so that exp can be taken; return the sum of those."""
     for k in range(count):
         tops[k] = -1e300
     for j in range(rows):
-        row = shift(table, j * count)
+        row = shift(table, j * width)
         for k in range(count):
             tops[k] = row[k] if row[k] > tops[k] else tops[k]
     total = 0.0
     for k in range(count):
-        total += tops[k]
+        total += uses[k] * tops[k]
     for j in range(rows):
-        row = shift(table, j * count)
+        row = shift(table, j * width)
         for k in range(count):
             gap = row[k] - tops[k]
             row[k] = gap if gap > -800 else -800.0  # NaN, too, is impossible
@@ -59,67 +89,74 @@ def level(state: State, table: Cells, rows: int, count: int, tops: Cells) -> flo
 
 @routine
 def collect(
-    state: State, table: Cells, values: int, count: int, edges: int, parents: Ints, totals: Cells
-) -> None:
-    """Pass messages to the roots. The logarithms of `totals` sum to that of the whole sum."""
-    pairs = shift(table, values * count)
-    for node in range(edges):
-        parent, total = parents[node], 0.0
+    state: State, beliefs: Cells, values: int, columns: int, width: int, pairs: Cells,
+    pair_count: int, links: Ints, totals: Cells,
+) -> None:  # fmt: skip
+    """Make the links' beliefs, each scaled to sum to 1; `totals` gets every belief's sum."""
+    for k in range(columns):
+        totals[k] = 0.0
+    for a in range(values):
+        row = shift(beliefs, a * width)
+        for k in range(columns):
+            totals[k] += row[k]
+    for made in range(columns, width):
+        link, total = shift(links, 3 * (made - columns)), 0.0
+        child, pair = shift(beliefs, link[1]), shift(pairs, link[2])
         for a in range(values):
             message = 0.0
             for b in range(values):
-                message += pairs[(a * values + b) * edges + node] * table[b * count + node]
-            message *= table[a * count + parent]
-            table[a * count + parent] = message
+                message += pair[(a * values + b) * pair_count] * child[b * width]
+            beliefs[a * width + made] = message = message * beliefs[a * width + link[0]]
             total += message
-        totals[node], scale = total, 1 / total
+        totals[made], scale = total, 1 / total
         for a in range(values):
-            table[a * count + parent] *= scale
-    roots, sums = count - edges, shift(totals, edges)
-    for k in range(roots):
-        sums[k] = 0.0
-    for a in range(values):
-        row = shift(table, a * count + edges)
-        for k in range(roots):
-            sums[k] += row[k]
+            beliefs[a * width + made] *= scale
 
 
 @routine
 def marginals(
-    state: State, table: Cells, values: int, count: int, edges: int, parents: Ints, totals: Cells
-) -> None:
-    """The probability of each entry is the derivative with respect to its logarithm."""
-    pairs, single = shift(table, values * count), mirror(state, table)
-    joint, sums = mirror(state, pairs), shift(totals, edges)
+    state: State, beliefs: Cells, values: int, columns: int, width: int, pairs: Cells,
+    pair_count: int, links: Ints, totals: Cells, roots: Floats,
+) -> None:  # fmt: skip
+    """How often each entry is expected to be used: the derivative with respect to its logarithm."""
+    used, joint = mirror(state, beliefs), mirror(state, pairs)
+    for k in range(columns):
+        totals[k] = roots[k] / totals[k]
+    for k in range(columns, width):
+        totals[k] = roots[k]
     for a in range(values):
-        row, out = shift(table, a * count + edges), shift(single, a * count + edges)
-        for k in range(count - edges):
-            out[k] = row[k] / sums[k]
-    for node in range(edges - 1, -1, -1):
-        for b in range(values):
-            single[b * count + node] = 0.0
+        row, out = shift(beliefs, a * width), shift(used, a * width)
+        for k in range(width):
+            out[k] = row[k] * totals[k]
+    for k in range(values * values * pair_count):
+        joint[k] = 0.0
+    for made in range(width - 1, columns - 1, -1):
+        link = shift(links, 3 * (made - columns))
+        child, pair = shift(beliefs, link[1]), shift(pairs, link[2])
         for a in range(values):
-            message = 0.0
+            weight, message = used[a * width + made], 0.0
+            used[a * width + link[0]] += weight
             for b in range(values):
-                message += pairs[(a * values + b) * edges + node] * table[b * count + node]
-            scale = single[a * count + parents[node]] / message if message > 0 else 0.0
+                message += pair[(a * values + b) * pair_count] * child[b * width]
+            scale = weight / message if message > 0 else 0.0
             for b in range(values):
-                at = (a * values + b) * edges + node
-                joint[at] = scale * pairs[at] * table[b * count + node]
-                single[b * count + node] += joint[at]
+                share = scale * pair[(a * values + b) * pair_count] * child[b * width]
+                joint[(a * values + b) * pair_count + link[2]] += share
+                used[b * width + link[1]] += share
 
 
 @routine
 def draw_labels(
-    state: State, table: Cells, values: int, count: int, edges: int, parents: Ints,
-    cells: Ints, lows: Floats, weights: Cells,
+    state: State, beliefs: Cells, values: int, width: int, pairs: Cells, pair_count: int,
+    count: int, edges: int, parents: Ints, pair_of: Ints, belief_of: Ints, cells: Ints,
+    lows: Floats, weights: Cells,
 ) -> None:  # fmt: skip
-    pairs = shift(table, values * count)
+    """The first `edges` nodes have a parent, which comes later in the order."""
     for node in range(count - 1, -1, -1):
         for b in range(values):
-            weights[b] = table[b * count + node]
+            weights[b] = beliefs[b * width + belief_of[node]]
         if node < edges:
             a = int(state[cells[parents[node]]] - lows[parents[node]])
             for b in range(values):
-                weights[b] *= pairs[(a * values + b) * edges + node]
+                weights[b] *= pairs[(a * values + b) * pair_count + pair_of[node]]
         state[cells[node]] = lows[node] + choose(state, weights, values)

@@ -1,58 +1,91 @@
-"""Metropolis-Hastings with a fixed multivariate t proposal: one density a draw, and no gradient."""
+"""Metropolis-Hastings with a fixed proposal: one density a draw, and no gradient.
+
+The proposal is a multivariate t draw z, with each coordinate then bent to
+centre + scale (z + skew (√(1 + z²) - 1)).
+"""
 
 from __future__ import annotations
 
 import math
 
-from pybugs.native import WORK, Cells, Program, State, routine, run, shift
+from pybugs.native import WORK, Cells, Floats, Program, State, routine, run, shift
 from pybugs.native.random import exponential, gamma, normal
 from pybugs.samplers import nuts
 from pybugs.samplers.nuts import copy
 
 # These follow the control cells of NUTS. WEIGHT is density over proposal at the current position,
 # or NaN if that must be worked out again. FRESH says that the last density was taken there.
-PROPOSALS, FREEDOM, WEIGHT, TRIED, ACCEPTED, FRESH = range(nuts.CONTROLS, nuts.CONTROLS + 6)
-CONTROLS = nuts.CONTROLS + 6
+PROPOSALS, FREEDOM, WEIGHT, FRESH = range(nuts.CONTROLS, nuts.CONTROLS + 4)
+CONTROLS = nuts.CONTROLS + 4
 
 
 @routine
-def _log_proposal(square: float, size: int, freedom: float) -> float:
-    return -0.5 * (freedom + size) * math.log(1 + square / freedom)
+def _log_proposal(square: float, stretch: float, size: int, freedom: float) -> float:
+    return -0.5 * (freedom + size) * math.log(1 + square / freedom) - math.log(stretch)
+
+
+@routine
+def log_proposal_at(q: Cells, size: int, freedom: float, shape: Cells, noise: Cells) -> float:
+    """`shape` holds the centres, scales, skews and means of z, then its triangular scale matrix."""
+    square, stretch = 0.0, 1.0
+    for i in range(size):
+        skew, row = shape[2 * size + i], shift(shape, (4 + i) * size)
+        bent = (q[i] - shape[i]) / shape[size + i] + skew
+        z = (bent - skew * math.sqrt(bent * bent + 1 - skew * skew)) / (1 - skew * skew)
+        stretch *= 1 + skew * z / math.sqrt(1 + z * z)
+        z -= shape[3 * size + i]
+        for j in range(i):
+            z -= row[j] * noise[j]
+        noise[i] = z / row[i]
+        square += noise[i] * noise[i]
+    return _log_proposal(square, stretch, size, freedom)
+
+
+@routine
+def draw_proposal(
+    state: State, q: Cells, size: int, freedom: float, shape: Cells, noise: Cells
+) -> float:
+    """Returns the log density of the proposal there, up to a constant."""
+    spread, square, stretch = math.sqrt(0.5 * freedom / gamma(state, 0.5 * freedom)), 0.0, 1.0
+    for i in range(size):
+        noise[i] = spread * normal(state)
+        square += noise[i] * noise[i]
+        skew, row, z = shape[2 * size + i], shift(shape, (4 + i) * size), shape[3 * size + i]
+        for j in range(i + 1):
+            z += row[j] * noise[j]
+        root = math.sqrt(1 + z * z)
+        q[i] = shape[i] + shape[size + i] * (z + skew * (root - 1))
+        stretch *= 1 + skew * z / root
+    return _log_proposal(square, stretch, size, freedom)
 
 
 @routine
 def propose(
     state: State, value: Program, q: Cells, size: int, control: Cells, shape: Cells, scratch: Cells
 ) -> None:
-    """`shape` holds the centre, then a lower triangular scale matrix by rows."""
-    freedom, kept, z = control[FREEDOM], scratch, shift(scratch, size)
+    freedom, kept, noise = control[FREEDOM], scratch, shift(scratch, size)
     if math.isnan(control[WEIGHT]):
-        square = 0.0
-        for i in range(size):
-            row, rest = shift(shape, (i + 1) * size), q[i] - shape[i]
-            for j in range(i):
-                rest -= row[j] * z[j]
-            z[i] = rest / row[i]
-            square += z[i] * z[i]
-        control[WEIGHT] = control[nuts.DENSITY] - _log_proposal(square, size, freedom)
+        control[WEIGHT] = control[nuts.DENSITY] - log_proposal_at(q, size, freedom, shape, noise)
     copy(q, kept, size)
     for _ in range(int(control[PROPOSALS])):
-        spread, square = math.sqrt(0.5 * freedom / gamma(state, 0.5 * freedom)), 0.0
-        for i in range(size):
-            z[i] = spread * normal(state)
-            square += z[i] * z[i]
-        for i in range(size):
-            row, x = shift(shape, (i + 1) * size), shape[i]
-            for j in range(i + 1):
-                x += row[j] * z[j]
-            q[i] = x
+        proposal = draw_proposal(state, q, size, freedom, shape, noise)
         density = run(state, value)
-        weight = density - _log_proposal(square, size, freedom)
-        control[FRESH] = control[WEIGHT] - exponential(state) < weight < math.inf
+        control[FRESH] = control[WEIGHT] - exponential(state) < density - proposal < math.inf
         if control[FRESH]:
-            control[WEIGHT], control[nuts.DENSITY] = weight, density
-            control[ACCEPTED] += 1
+            control[WEIGHT], control[nuts.DENSITY] = density - proposal, density
             copy(q, kept, size)
     copy(kept, q, size)
-    control[TRIED] += control[PROPOSALS]
-    state[WORK] += control[PROPOSALS] * (250 + size * (30 + size // 2))
+    state[WORK] += control[PROPOSALS] * (250 + size * (50 + size // 2))
+
+
+@routine
+def weigh(
+    state: State, value: Program, q: Cells, size: int, freedom: float, shape: Cells, noise: Cells,
+    draws: Floats, count: int, proposals: int, found: Floats,
+) -> None:  # fmt: skip
+    """The log proposal density at each of the draws, and then the log weights of new proposals."""
+    for k in range(count):
+        found[k] = log_proposal_at(shift(draws, k * size), size, freedom, shape, noise)
+    for k in range(count, count + proposals):
+        found[k] = -draw_proposal(state, q, size, freedom, shape, noise)
+        found[k] += run(state, value)

@@ -1,7 +1,8 @@
 """The no-U-turn sampler (Hoffman and Gelman 2014), multinomial and without recursion.
 
-The inverse metric is D (1 + U' (Λ - 1) U) D, for scales D and a few orthonormal rows U. A point is
-five vectors end to end: position, momentum, velocity, gradient and the metric's image of that.
+The inverse metric is D (1 + U' (Λ - 1) U) D, for scales D and a few orthonormal rows U; it is
+stored as the vectors D, Λ - 1, 1/√Λ - 1 and those rows. A point is five vectors: position, momentum,
+velocity, gradient and the metric's image of that. Vectors are padded with zeros to a multiple of 4.
 """
 
 from __future__ import annotations
@@ -35,21 +36,29 @@ def copy(source: Cells, target: Cells, size: int) -> None:
 
 
 @routine
-def _stretch(metric: Cells, size: int, rank: int, power: float, x: Cells, out: Cells) -> None:
-    """out = (1 + U' (Λ^power - 1) U) x. The metric holds D, then Λ, then the rows of U."""
+def _stretch(metric: Cells, size: int, rank: int, gains: Cells, x: Cells, out: Cells) -> None:
+    """out = (1 + U' diag(gains) U) x."""
     copy(x, out, size)
-    for j in range(rank):
-        direction, value = shift(metric, (2 + j) * size), metric[size + j]
-        weight = dot(direction, x, size) * ((value if power == 1 else 1 / math.sqrt(value)) - 1)
+    for j in range(0, rank, 4):  # rows come in fours, which quarters the passes over x and out
+        a, b, c, d = (
+            shift(metric, (3 + j) * size), shift(metric, (4 + j) * size),
+            shift(metric, (5 + j) * size), shift(metric, (6 + j) * size),
+        )  # fmt: skip
+        along_a, along_b, along_c, along_d = 0.0, 0.0, 0.0, 0.0
         for k in range(size):
-            out[k] += weight * direction[k]
+            along_a, along_b = along_a + a[k] * x[k], along_b + b[k] * x[k]
+            along_c, along_d = along_c + c[k] * x[k], along_d + d[k] * x[k]
+        along_a, along_b = along_a * gains[j], along_b * gains[j + 1]
+        along_c, along_d = along_c * gains[j + 2], along_d * gains[j + 3]
+        for k in range(size):
+            out[k] += along_a * a[k] + along_b * b[k] + along_c * c[k] + along_d * d[k]
 
 
 @routine
 def _precondition(metric: Cells, size: int, rank: int, x: Cells, out: Cells, spare: Cells) -> None:
     for k in range(size):
         spare[k] = metric[k] * x[k]
-    _stretch(metric, size, rank, 1.0, spare, out)
+    _stretch(metric, size, rank, shift(metric, size), spare, out)
     for k in range(size):
         out[k] *= metric[k]
 
@@ -121,13 +130,13 @@ def transition(
     state: State,
     gradient: Program,
     q: Cells,
-    size: int,
+    dimensions: int,
     control: Cells,
     metric: Cells,
     scratch: Cells,
 ) -> None:
     """Move `q`. The program returns the log density there, and leaves its gradient in the mirror."""
-    rank, slopes = int(control[RANK]), mirror(state, q)
+    size, rank, slopes = (dimensions + 3) // 4 * 4, int(control[RANK]), mirror(state, q)
     back, front, spare = scratch, shift(scratch, 5 * size), shift(scratch, 10 * size)
     chosen, candidate, joint = shift(spare, size), shift(spare, 2 * size), shift(spare, 3 * size)
     firsts = shift(scratch, 15 * size)
@@ -138,8 +147,8 @@ def transition(
     copy(slopes, shift(back, 3 * size), size)
     _precondition(metric, size, rank, slopes, shift(back, 4 * size), spare)
     for k in range(size):
-        spare[k] = normal(state)
-    _stretch(metric, size, rank, -0.5, spare, shift(back, size))
+        spare[k] = normal(state) if k < dimensions else 0.0
+    _stretch(metric, size, rank, shift(metric, 2 * size), spare, shift(back, size))
     energy = density - 0.5 * dot(spare, spare, size)
     for k in range(size):
         back[size + k] /= metric[k]
@@ -190,7 +199,7 @@ def transition(
     copy(chosen, q, size)
     control[DENSITY] = density
     control[TRANSITIONS] += 1
-    state[WORK] += (leaves + 2) * (300 + size * (8 + rank)) + 25 * size
+    state[WORK] += (leaves + 2) * (300 + size * (8 + 0.6 * rank)) + 25 * size
     if state[ADAPTING]:
         _tune_step(control, accepted / leaves)
 

@@ -32,6 +32,7 @@ class Collapse:
     cells: np.ndarray
     density: Density  # without those cells
     redraw: list[Any]
+    enter: list[Any] = field(default_factory=list)  # puts the unknowns in the form that it needs
     clear: list[Any] = field(default_factory=list)
     value: list[Any] = field(default_factory=list)
     slopes: list[Any] = field(default_factory=list)

@@ -2,17 +2,28 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
+from pybugs.algebra.compound import variable
 from pybugs.algebra.elementary import exp, log
 from pybugs.algebra.expr import Expr, add, const, load
 from pybugs.algebra.links import components
 from pybugs.algebra.memory import Memory
 from pybugs.algebra.ragged import groups_of, join
 from pybugs.algebra.steps import Plate, Share, Term
-from pybugs.algebra.traverse import addends, evaluate, substitute
+from pybugs.algebra.traverse import (
+    addends,
+    containing,
+    distinct_rows,
+    evaluate,
+    mixed,
+    row_keys,
+    substitute,
+)
 from pybugs.kernels.program import bind
 from pybugs.plan.collapse.base import Collapse, leaves_among, read_indirectly, rewritten
 from pybugs.plan.density import Density, rows_of
@@ -21,6 +32,8 @@ from pybugs.samplers import forest
 _MOST_VALUES = 128
 _MOST_ENTRIES = 20_000_000  # rows of terms, times the values that each is taken at
 _MOST_WRITTEN_OUT = 9  # values, or pairs of them, that each get an expression of their own
+
+Touching = list[tuple[Term, list[np.ndarray]]]  # terms, each with the nodes that its rows read
 
 
 @dataclass(frozen=True)
@@ -50,7 +63,7 @@ def finite_trees(density: Density) -> Collapse | None:
     return _summed(density, trees, touching)
 
 
-def _touching(terms: list[Term], ours: np.ndarray) -> list[tuple[Term, list[np.ndarray]]]:
+def _touching(terms: list[Term], ours: np.ndarray) -> Touching:
     """Terms split by which loads read marked cells, each with the distinct columns of those."""
     found = []
     for term in terms:
@@ -96,86 +109,164 @@ def _trees(memory: Memory, cells: np.ndarray, pairs: list[list[np.ndarray]]) -> 
     return _Forest(cells[nodes], position[neighbours[children]], values)
 
 
-def _summed(
-    density: Density, trees: _Forest, touching: list[tuple[Term, list[np.ndarray]]]
-) -> Collapse:
-    space, cells, values = density.space, trees.cells, trees.values
-    memory, count, edges = space.memory, len(cells), len(trees.parents)
-    table = memory.allocate(values * count + values * values * edges)
-    position, ours = np.zeros(memory.size, np.int64), memory.mask(cells)
-    position[cells] = np.arange(count)
-    fixed = np.zeros(len(table))
-    fixed[: values * count][
-        (memory.low[cells] + np.arange(values)[:, None] > memory.high[cells]).ravel()
-    ] = -np.inf
-    terms = []
+@dataclass(frozen=True)
+class _Factor:
+    """A term that reads one node, or a node and its parent."""
+
+    term: Term
+    cells: list[np.ndarray]  # the parent's first
+    node: np.ndarray  # for each row, the position of the (child) node
+
+    def take(self, rows: np.ndarray) -> _Factor:
+        return _Factor(self.term.take(rows), [own[rows] for own in self.cells], self.node[rows])
+
+    def at(self, memory: Memory, levels: Sequence[Any]) -> Expr:
+        """With each node at a value, counted from its lowest."""
+        ours, replacements = memory.mask(join(self.cells)), {}
+        for leaf in leaves_among(self.term, ours):
+            own, level = next((c, k) for c, k in zip(self.cells, levels) if (leaf.data == c).all())
+            replacements[leaf] = const(np.minimum(memory.low[own] + level, memory.high[own]))
+        return memory.refresh(substitute(self.term.expr, replacements), self.term.count)
+
+
+def _factors(
+    memory: Memory, trees: _Forest, touching: Touching
+) -> tuple[list[_Factor], list[Term]]:
+    """The addends that read the nodes, and the others."""
+    ours, position = memory.mask(trees.cells), np.zeros(memory.size, np.int64)
+    position[trees.cells] = np.arange(len(trees.cells))
+    factors, others = [], []
     for term, columns in touching:
-        if not columns:
-            terms.append(term)
-            continue
-        kept = [p for p in addends(term.expr) if leaves_among(replace(term, expr=p), ours)]
-        terms.append(replace(term, expr=add(*(p for p in addends(term.expr) if p not in kept))))
-        for share in _shares(
-            memory, replace(term, expr=add(*kept)), columns, ours, position, trees
-        ):
-            known = memory.known_rows(share.expr, share.count)
-            for constant in rows_of([share], [known]):
-                np.add.at(fixed, constant.owner, evaluate(constant.expr, memory.value))
-            terms += [replace(part, owner=table[part.owner]) for part in rows_of([share], [~known])]
-    totals, pairs = memory.allocate(count), table[values * count :]
+        leaves = set(leaves_among(term, ours)) if columns else set()
+        involved, parts = containing(term.expr, leaves.__contains__), addends(term.expr)
+        others.append(replace(term, expr=add(*(part for part in parts if part not in involved))))
+        if columns:
+            own = replace(term, expr=add(*(part for part in parts if part in involved)))
+            first, last = position[columns[0]], position[columns[-1]]
+            for rows in groups_of((first < last) * 1):
+                cells = columns[::-1] if first[rows[0]] < last[rows[0]] else columns
+                factors.append(_Factor(own, cells, np.minimum(first, last)).take(rows))
+    return factors, others
+
+
+def _distinct(
+    memory: Memory, factors: list[_Factor], keys: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The first node with each distinct column of the table, and each node's column."""
+    keys = mixed(keys.astype(np.uint64))
+    for number, factor in enumerate(factors):
+        own, ours = (
+            np.full(factor.term.count, number + 1, np.uint64),
+            memory.mask(join(factor.cells)),
+        )
+        blank = {leaf: variable() for leaf in leaves_among(factor.term, ours)}
+        ends = [end[cells] for cells in factor.cells for end in (memory.low, memory.high)]
+        for part in (row_keys(substitute(factor.term.expr, blank), factor.term.count), *ends):
+            own = mixed(own) + part.view(np.uint64)
+        np.add.at(keys, factor.node, mixed(own))
+    return distinct_rows(keys)
+
+
+def _shares(
+    memory: Memory, factors: list[_Factor], first: np.ndarray, table: np.ndarray, values: int
+) -> Iterator[Share]:
+    """What the factors add to `table`, which has a column of cells for each of the nodes `first`."""
+    for whole in factors:
+        factor = whole.take(np.flatnonzero(np.isin(whole.node, first)))
+        count, combinations = factor.term.count, np.arange(len(table))
+        batches = [(factor, np.full(count, k)) for k in combinations]
+        if len(table) > _MOST_WRITTEN_OUT:
+            batches = [
+                (factor.take(np.tile(np.arange(count), len(table))), np.repeat(combinations, count))
+            ]
+        for part, k in batches if count else ():
+            levels = np.divmod(k, values)[-len(part.cells) :]
+            yield Share(table[k, np.searchsorted(first, part.node)], part.at(memory, levels))
+
+
+def _summed(density: Density, trees: _Forest, touching: Touching) -> Collapse:
+    memory, cells, values = density.space.memory, trees.cells, trees.values
+    count, edges = len(cells), len(trees.parents)
+    factors, terms = _factors(memory, trees, touching)
+    singles, doubles = ([f for f in factors if len(f.cells) == k] for k in (1, 2))
+    spans = memory.high[cells] - memory.low[cells]
+    nodes, belief_of = _distinct(memory, singles, spans)
+    children, pair_of = _distinct(memory, doubles, np.zeros(edges))
+    column_uses, columns = np.bincount(belief_of) * 1.0, len(nodes)
+    links, link_of, slots = (
+        np.empty((edges, 3), np.int64),
+        np.empty(edges, np.int64),
+        np.full(4 * edges + 1, -1),
+    )
+    made = int(
+        forest.share_links(
+            edges, trees.parents, pair_of, belief_of, columns, links, link_of, slots, len(slots)
+        )
+    )
+    width = columns + made
+    beliefs = memory.allocate(values * width).reshape(values, -1)
+    pairs = memory.allocate(values**2 * len(children)).reshape(values**2, -1)
+    table, fixed = join([beliefs[:, :columns].ravel(), pairs.ravel()]), np.zeros(memory.size)
+    fixed[beliefs[:, :columns][np.arange(values)[:, None] > spans[nodes]]] = -np.inf
+    for share in (
+        *_shares(memory, singles, nodes, beliefs, values),
+        *_shares(memory, doubles, children, pairs, values),
+    ):
+        known = memory.known_rows(share.expr, share.count)
+        for constant in rows_of([share], [known]):
+            np.add.at(fixed, constant.owner, evaluate(constant.expr, memory.value))
+        terms += rows_of([share], [~known])
+    totals, roots = (
+        memory.allocate(width + len(children)),
+        np.bincount(belief_of[edges:], minlength=width) * 1.0,
+    )
+    uses = np.concatenate([roots[:columns], np.bincount(link_of, minlength=made)])
     shape = {
-        "table": table,
+        "beliefs": beliefs,
         "values": values,
+        "width": width,
+        "pairs": pairs,
+        "pair_count": len(children),
+    }
+    passes = shape | {"columns": columns, "links": links, "totals": totals}
+    order = {
         "count": count,
         "edges": edges,
         "parents": trees.parents,
+        "pair_of": pair_of,
+        "belief_of": belief_of,
     }
-    work = 12 * len(pairs) + 3 * values * count
-    draw = {"cells": cells, "lows": memory.low[cells], "weights": memory.allocate(values)}
+    draw = (
+        shape
+        | order
+        | {"cells": cells, "lows": memory.low[cells], "weights": memory.allocate(values)}
+    )
+    levelled = [(beliefs, column_uses), (pairs, np.bincount(pair_of) * 1.0)][: 1 + (edges > 0)]
+    work, counted = (20 + 6 * values**2) * made + values * columns, np.flatnonzero(uses)
     return Collapse(
         "summed out",
         "it is a hidden Markov chain or tree" if edges else "it is a label with local effect",
         cells,
-        rewritten(density, space, cells, terms),
-        redraw=[bind(forest.draw_labels, (30 + 8 * values) * count, **shape, **draw)],
-        clear=[Plate(table, const(fixed))],
+        rewritten(density, density.space, cells, terms),
+        redraw=[bind(forest.draw_labels, (30 + 8 * values) * count, **draw)],
+        clear=[Plate(table, const(fixed[table]))],
         value=[
-            bind(forest.level, 2 * len(table), table=table, rows=values, count=count, tops=totals),
-            *[bind(forest.level, table=pairs, rows=values**2, count=edges, tops=totals)]
-            * (edges > 0),
+            *(
+                bind(
+                    forest.level,
+                    2 * len(part) * len(n),
+                    table=part,
+                    rows=len(part),
+                    width=part.shape[1],
+                    count=len(n),
+                    uses=n,
+                    tops=totals,
+                )
+                for part, n in levelled
+            ),
             Plate(table, exp(load(table))),
-            bind(forest.collect, work, totals=totals, **shape),
-            Term(cells, log(load(totals))),
+            bind(forest.collect, work, **passes),
+            Term(totals[counted], log(load(totals[counted])) * uses[counted]),
         ],
-        slopes=[bind(forest.marginals, 2 * work, totals=totals, **shape)],
+        slopes=[bind(forest.marginals, 2 * work, roots=roots, **passes)],
     )
-
-
-def _shares(
-    memory: Memory, term: Term, columns: list[np.ndarray], ours: np.ndarray, position: np.ndarray,
-    trees: _Forest,
-) -> list[Share]:  # fmt: skip
-    """The term at each value of its nodes; owners are positions in the table."""
-    values, count, edges = trees.values, len(trees.cells), len(trees.parents)
-    combinations = values ** len(columns)
-    every = np.arange(term.count)
-    batches = [(every, np.full(term.count, k)) for k in range(combinations)]
-    if combinations > _MOST_WRITTEN_OUT:
-        batches = [(np.tile(every, combinations), np.repeat(np.arange(combinations), term.count))]
-    shares = []
-    for rows, k in batches:
-        part = term if rows is every else term.take(rows)
-        own, levels = [column[rows] for column in columns], np.divmod(k, values)[-len(columns) :]
-        nodes = [position[column] for column in own]
-        entry = levels[0] * count + nodes[0]
-        if len(columns) == 2:
-            pair = np.where(nodes[0] > nodes[1], k, levels[1] * values + levels[0])
-            entry = values * count + pair * edges + np.minimum(*nodes)
-        replacements: dict[Expr, Expr] = {}
-        for leaf in leaves_among(part, ours):
-            at = 0 if (leaf.data == own[0]).all() else 1
-            replacements[leaf] = const(
-                np.minimum(memory.low[own[at]] + levels[at], memory.high[own[at]])
-            )
-        shares.append(Share(entry, memory.refresh(substitute(part.expr, replacements), part.count)))
-    return shares
