@@ -14,7 +14,7 @@ import numpy as np
 
 from pybugs.data.entry import Entry, Group, check_cells
 from pybugs.data.objects import is_frame
-from pybugs.data.r_values import Members
+from pybugs.data.r_values import Columns, Members
 from pybugs.errors import BugsError
 
 ZIP_START = b"PK\x03\x04"
@@ -68,7 +68,8 @@ def read_r_binary(path: Path, content: bytes) -> Group:
 
 def _members(value: Any, origin: str) -> Any:
     if isinstance(value, Mapping) or is_frame(value):
-        return Members(Entry(str(k), _members(v, origin), origin) for k, v in value.items())
+        kind = Columns if is_frame(value) else Members
+        return kind(Entry(str(k), _members(v, origin), origin) for k, v in value.items())
     if isinstance(value, list):
         return Members(Entry("", _members(item, origin), origin) for item in value)
     if getattr(value, "dtype", None) == "category":

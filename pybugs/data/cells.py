@@ -58,7 +58,14 @@ def assemble(columns: Group) -> Group:
             twice = column.refusal(f"two columns are headed {column.name}")
             column = Entry(column.name, twice, column.origin)
         known[index] = column
+    check_cells(sum(_padding(known) for known in parts.values()))
     return [_array(name, known) for name, known in parts.items()]
+
+
+def _padding(columns: dict[tuple[int, ...], Entry]) -> float:
+    """The cells of an array that lie in columns with no heading."""
+    rows = max(np.size(column.value) for column in columns.values())
+    return max(rows, 1) * (math.prod(float(max(slots)) for slots in zip(*columns)) - len(columns))
 
 
 def _array(name: str, columns: dict[tuple[int, ...], Entry]) -> Entry:
@@ -67,7 +74,6 @@ def _array(name: str, columns: dict[tuple[int, ...], Entry]) -> Entry:
         if not index or isinstance(column.value, BugsError):
             return Entry(name, column.value, column.origin)
     shape = (len(first.value), *map(max, zip(*columns)))
-    check_cells(math.prod(max(1.0, extent) for extent in shape))
     array = np.full(shape, np.nan)
     for index, column in columns.items():
         np.moveaxis(array, 0, -1)[tuple(slot - 1 for slot in index)] = column.value

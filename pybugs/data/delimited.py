@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import io
 import re
+import statistics
 from collections.abc import Container, Iterator, Sequence
 from itertools import islice, pairwise
 from typing import Any
@@ -17,7 +18,9 @@ from pybugs.errors import BugsError, Place, Source
 
 DELIMITERS = "\t;,| "
 LEADING_ROWS = 50
-COMMENT_LINE = re.compile(r"^#(?!N/A|[A-Z/0]+[!?]|[,;\t]).*", re.MULTILINE)
+COMMENT_LINE = re.compile(r"^#.*", re.MULTILINE)
+# numpy's savetxt writes the header as a comment, directly above the numbers.
+COMMENTED_HEADER = re.compile(r"((?:#.*+\n)*?)#(?= [A-Za-z].*+\n[-+\d.,;\teE na]++\n)")
 DECIMAL_COMMA = re.compile(r"\s*[-+−]?\d*,\d+([eE][-+]?\d+)?\s*")
 THOUSANDS = re.compile(r"\s*[-+−]?[1-9]\d{0,2}[,.]\d{3}\s*")
 TOTAL = re.compile(r"\s*((grand |sub-?)?totals?|sums?|means?|averages?)\s*:?\s*", re.IGNORECASE)
@@ -53,11 +56,22 @@ def _headings(row: Sequence[str]) -> list[str]:
 class _Table:
     def __init__(self, source: Source, used: Container[str] | None) -> None:
         self.source, self.used = source, used or ()
-        self.text = COMMENT_LINE.sub("#", source.text)
-        self.delimiter = max(DELIMITERS, key=lambda d: (self._values_found_by(d), d in self.text))
+        text = source.text
+        if header := COMMENTED_HEADER.match(text):
+            text = header[1] + text[header.end() :]
+        sample = COMMENT_LINE.sub("", text[:100_000])
+        self.delimiter = max(DELIMITERS, key=lambda d: (self._values_in(sample, d), d in sample))
+        gaps = statistics.mode([x.count(self.delimiter) for x in sample.split("\n") if x] or [0])
+
+        def mark_comment(line: re.Match[str]) -> str:
+            """A row may also begin with #, as in "#12" or "#N/A"."""
+            alike = 0 < gaps <= line[0].count(self.delimiter)
+            return line[0] if (alike or number(line[0]) is not None) and line[0][1] != " " else "#"
+
+        text = COMMENT_LINE.sub(mark_comment, text)
         self.lines: list[int] = []
         self.rows: list[tuple[str, ...]] = []  # tuples, which the garbage collector soon ignores
-        reader = self._reader(self.text, self.delimiter, strict=True)
+        reader = self._reader(text, self.delimiter, strict=True)
         line = 0
         try:
             for row in reader:
@@ -66,7 +80,7 @@ class _Table:
                     self.lines.append(line)
                 line = reader.line_num
         except csv.Error as error:
-            reason = f"a quoted cell of this row is malformed ({error})"
+            reason = f"a quoted cell of this row is malformed or too long ({error})"
             raise BugsError(reason, self._place(line)) from None
 
     @staticmethod
@@ -76,8 +90,8 @@ class _Table:
             lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
         return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
 
-    def _values_found_by(self, delimiter: str) -> int:
-        rows = list(islice(self._reader(self.text[:100_000], delimiter), 2 * LEADING_ROWS))
+    def _values_in(self, sample: str, delimiter: str) -> int:
+        rows = list(islice(self._reader(sample, delimiter), 2 * LEADING_ROWS))
         if delimiter == " " and any(mark in "".join(map("".join, rows[-5:])) for mark in ";,|"):
             return -1  # the blanks lie inside the cells of another delimiter
         return sum(_is_value(cell) for row in rows for cell in row)

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from pybugs.data.cells import assemble
-from pybugs.data.entry import Entry, Group, check_cells
+from pybugs.data.entry import MAX_NESTING, Entry, Group, check_cells
 from pybugs.data.files import read_file
 from pybugs.data.json_text import Records
 from pybugs.data.objects import as_array, is_frame
-from pybugs.data.r_values import Members
+from pybugs.data.r_values import Columns, Members
 from pybugs.errors import BugsError
 
 
@@ -30,12 +30,12 @@ def load_data(given: Any, used: Container[str] | None = None) -> dict[str, np.nd
     `used` holds the names that the model mentions. Other names are dropped if they are not
     numbers; without `used`, everything must be.
     """
-    return _merge((entry for group in _groups(given, used) for entry in group), used)
+    return _merge(_entries(given, used), used)
 
 
 def load_inits(given: Any, used: Container[str] | None = None) -> Inits:
     """One chain's starting values, from anything that `load_data` takes."""
-    return _inits([entry for group in _groups(given, used) for entry in group], used)
+    return _inits(_entries(given, used), used)
 
 
 def inits_by_chain(given: Any, used: Container[str] | None = None) -> list[Inits]:
@@ -46,7 +46,9 @@ def inits_by_chain(given: Any, used: Container[str] | None = None) -> list[Inits
         names = [entry.name for group in groups for entry in group]
         if len(set(names)) == len(names) and len(groups) > 1:  # pieces of one start
             groups = [[entry for group in groups for entry in group]]
-        chains += [_inits(chain, used) for group in groups for chain in _chains(group)]
+        chains += [
+            _inits(_flatten(chain, used), used) for group in groups for chain in _chains(group)
+        ]
     return chains
 
 
@@ -59,8 +61,7 @@ def _chains(group: Group) -> list[Group]:
     return [group]
 
 
-def _inits(group: Group, used: Container[str] | None) -> Inits:
-    entries = list(_flatten(group, used))
+def _inits(entries: Group, used: Container[str] | None) -> Inits:
     inits = Inits(_merge((e for e in entries if not e.name.startswith(".RNG.")), used))
     for entry in entries:
         if entry.name == ".RNG.seed":
@@ -69,6 +70,10 @@ def _inits(group: Group, used: Container[str] | None) -> Inits:
                 raise entry.refusal(".RNG.seed must be one whole number")
             inits.seed = int(seed.item()) % 2**64
     return inits
+
+
+def _entries(given: Any, used: Container[str] | None) -> Group:
+    return [entry for group in _groups(given, used) for entry in _flatten(group, used)]
 
 
 def _groups(given: Any, used: Container[str] | None) -> list[Group]:
@@ -100,20 +105,36 @@ def _attempt(entry: Entry) -> np.ndarray | BugsError:
         return error
 
 
-def _flatten(entries: Iterable[Entry], used: Container[str] | None) -> Iterator[Entry]:
-    """Open R lists and data frames, unless the model uses one by its name, as a matrix."""
-    for entry in entries:
-        if isinstance(entry.value, Members) and entry.name not in (used or ()):
-            yield from _flatten(entry.value, used)
-        elif not entry.name:
-            raise entry.refusal("a value has no name; write name = value")
+def _flatten(group: Group, used: Container[str] | None, depth: int = 0) -> Group:
+    """Open data frames, and a list that wraps everything, unless the model uses them by name.
+
+    A list beside other values stays shut: it may hold starting or true values, and not data.
+    """
+    flat: Group = []
+    for entry in group:
+        inner = entry.value
+        if isinstance(inner, Mapping):
+            inner = Members(Entry(str(name), value, entry.origin) for name, value in inner.items())
+        if not isinstance(inner, Members) or entry.name in (used or ()) or depth == MAX_NESTING:
+            if not entry.name:
+                raise entry.refusal("a value has no name; write name = value")
+            flat.append(entry)
+        elif len(group) == 1 or isinstance(inner, Columns):
+            flat += _flatten(inner, used, depth + 1)
         else:
-            yield entry
+            beside = {other.name for other in group}
+            for member in inner:
+                if (used is None or member.name in used) and member.name not in beside:
+                    raise entry.refusal(
+                        f"{member.name or 'a value'} lies inside {entry.name or 'a list'}; move it "
+                        "out if the model should have it, and otherwise delete it"
+                    )
+    return flat
 
 
 def _merge(entries: Iterable[Entry], used: Container[str] | None) -> dict[str, np.ndarray]:
     merged: dict[str, Entry] = {}
-    for entry in _flatten(entries, used):
+    for entry in entries:
         try:
             entry = Entry(entry.name, as_array(entry), entry.origin, entry.some_columns)
             merged[entry.name] = _join(merged[entry.name], entry) if entry.name in merged else entry

@@ -15,7 +15,7 @@ from pybugs.errors import BugsError
 
 
 def is_frame(value: Any) -> bool:
-    return hasattr(type(value), "columns")
+    return hasattr(type(value), "columns") and hasattr(type(value), "shape")
 
 
 def as_array(entry: Entry) -> np.ndarray:
@@ -31,8 +31,11 @@ def _convert(value: Any, entry: Entry, depth: int) -> Any:
     if isinstance(value, Members):
         return _stack([member.value for member in value], entry, depth, axis=_column_axis(entry))
     if is_frame(value):
-        columns = value.get_columns() if hasattr(value, "get_columns") else None
-        columns = columns or [column for _, column in value.items()]
+        columns = (
+            value.get_columns()
+            if hasattr(value, "get_columns")
+            else [column for _, column in value.items()]
+        )
         return _stack(columns, entry, depth, axis=1)
     if isinstance(value, list | tuple | range):
         return _sequence(value, entry, depth)

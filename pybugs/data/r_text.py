@@ -19,12 +19,12 @@ WORD = r"[A-Za-z.][\w.]*+"
 LIST = re.compile(r"(?:list|structure)\s*\(")
 # BUGS reads a dot as a token of its own, so published files break lines inside ".Dim".
 TAG = re.compile(rf"(\.\s++D(?:im|ata)|{WORD}|{STRING})\s*+(?:<-|=)")
+HEADING = rf"{NAME}[ \t]*+\[[ \t]*+[,\]](?![^\n#]*\][,;])"  # and not one of a CSV file
 START = re.compile(
-    rf"(?:\s|#.*+)*+(?:{LIST.pattern}|(?!sep=.$){TAG.pattern}"
-    rf"|{NAME}[ \t]*+\[[ \t]*+[,\]](?![^\n#]*\][,;]))",
+    rf"(?:\s|#.*+)*+(?:(?!sep=.$){TAG.pattern}|(?:.*+\s*+){{0,3}}?(?:{LIST.pattern}|{HEADING}))",
     re.MULTILINE,
 )
-STRING_OR_COMMENT = re.compile(rf"({STRING})|#.*")
+STRING_OR_COMMENT = re.compile(rf"({STRING}|[\"'`].*)|#.*")
 SPACE = re.compile(r"\s*")
 NUMBER = re.compile(r"(0[xX][\da-fA-F.]+(?:p[-+]?\d{1,3})?|(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)L?")
 TOKEN = re.compile(rf"{WORD}|{STRING}|\S")
@@ -71,7 +71,8 @@ class _Parser:
                 self.assigning = True
                 entry = self._argument() if TAG.match(self.text, self.at) else None
                 if entry is None:
-                    raise self._expected("list(...), name <- value, or a heading such as Y[,1]")
+                    wanted = "list(...), name <- value, or a heading such as Y[,1]"
+                    raise self._expected(wanted, "a title or remark needs # before it")
                 assigned[entry.name] = entry
         return [*groups, list(assigned.values())] if assigned else groups
 
@@ -113,10 +114,10 @@ class _Parser:
         last = len(self.text.rstrip()) if token is None else 0
         return Place(self.source, *(token.span() if token else (last - 1, last)))
 
-    def _expected(self, wanted: str) -> BugsError:
+    def _expected(self, wanted: str, note: str = "") -> BugsError:
         place = self._here()
         found = place.text[:40] if self.at < len(self.text) else "the end of the file"
-        return BugsError(f"expected {wanted}, but found {found}", place)
+        return BugsError(f"expected {wanted}, but found {found}", place, note)
 
     def _argument(self) -> Entry:
         tag = self._match(TAG)

@@ -58,7 +58,11 @@ class Call:
 
 
 class Members(list[Entry]):
-    """An R list or data frame."""
+    """An R list."""
+
+
+class Columns(Members):
+    """An R data frame."""
 
 
 def _combine(call: Call) -> Any:
@@ -79,7 +83,9 @@ def _structure(call: Call) -> Any:
         names = first.all if isinstance(first, Labels) else [first]
         if len(names) != len(value):
             raise call.refusal(f"has {len(value)} members, but {len(names)} names")
-        return Members(Entry(name, old.value, old.origin) for name, old in zip(names, value))
+        value = Members(Entry(name, old.value, old.origin) for name, old in zip(names, value))
+    if isinstance(value, Members) and "row.names" in named:
+        return Columns(value)
     if extents is None and any(name.lower() in (".dim", "dim", ".dims") for name in named):
         raise call.refusal("needs its dimensions spelt .Dim")
     if extents is None or isinstance(value, str):

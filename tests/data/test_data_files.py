@@ -51,6 +51,7 @@ def assert_data(found, **expected):
         "M[,1],M[,2],M[,3]\n1,2,3\n4,,6\n",
         '"M[,1]";"M[,2]";"M[,3]"\n1;2;3\n4;NA;6\n',
         '{"M": [[1, 2, 3], [4, null, 6]]}',
+        '{"data": {"M": [[1, 2, 3], [4, null, 6]]}}',
         '{"M": [[1, 2, 3], [4, "NA", 6]]}',
     ],
 )
@@ -95,6 +96,9 @@ def test_a_list_and_a_table_share_a_file(saved):
     "text",
     [
         "x,y\n0.5,3\n1.25,NA\n",
+        "# saved by numpy\n# x y\n5e-01 3.0e+00\n1.25 nan\n",
+        "#note\n#,x,y\n#1,0.5,3\n# 2,9,9\n3,1.25,\n",
+        "y,x\n3,0.5\n#N/A,1.25\n",
         "x\ty\n0.5\t3\n1.25\t\n",
         "x;y\n0,5;3\n1,25;\n",
         'x,y\n"0,5",3\n"1,25",#N/A\n',
@@ -120,6 +124,9 @@ def test_tables_as_people_save_them(saved, text):
         ("list(x = c(1,, 3))", "1:14", "expected a value"),
         ("list(x = c(1, 2)", "1:1", "never closed"),
         ("list(x = c(1, na))", "1:15", "did you mean NA"),
+        ("Data\n\nlist(x = 1)", "1:1", "needs # before it"),
+        ("Rats\nx[] y[]\n1 2\nEND", "1:1", "needs # before it"),
+        ("y <- 1\ninits <- list(x = 0)", "2:1", "x lies inside inits"),
         ("list(x = 1, 2)", "1:13", "no name"),
         ("list(x = 1, x = 2)", "1:13", "given again"),
         ('x <- system("ls")', "1:6", "never evaluated"),

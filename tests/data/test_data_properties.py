@@ -96,6 +96,7 @@ PAST_LIMITS = {
     "matrix": b"x <- matrix(0, 1e6, 1e6)",
     "empty array": b"x <- structure(numeric(0), .Dim = c(0, 1e300, 1e300))",
     "column": b"x[,999999999]\n1\nEND",
+    "columns": b"x[,30000000] y[,30000000]\n1 1\nEND",
     "R brackets": b"x <- " + b"c(" * 100_000,
     "BUGS brackets": b"list(" * 100_000,
     "JSON brackets": b'{"x": ' + b"[" * 100_000,
