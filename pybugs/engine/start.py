@@ -16,6 +16,7 @@ from pybugs.algebra.steps import Plate
 from pybugs.algebra.traverse import evaluator, take
 from pybugs.algebra.workspace import Workspace
 from pybugs.engine.starting.given import given_values
+from pybugs.engine.starting.ordering import places_in_order
 from pybugs.engine.starting.repair import Repair
 from pybugs.engine.starting.typical import guess
 from pybugs.errors import BugsError
@@ -27,6 +28,7 @@ from pybugs.plan.density import cells_written
 from pybugs.plan.posterior import Posterior
 
 _SHRINKINGS = 8  # of the noise in cells that spoil a term, since a slope of 1 may overflow
+_REACH = 0.75  # of the way from a typical value to the nearest bound
 _TOLERATED = 25  # how far a term's log density may fall, besides a multiple of its own size
 
 
@@ -116,6 +118,7 @@ class Starts:
         """A state around the typical one, as far from it as no term minds, and its terms."""
         state = new_state(self.memory, random.bit_generator)
         state[self._given], noise = given, random.uniform(-1, 1, len(given))
+        noise[~self._whole] *= _REACH
         if (key := given.tobytes()) not in self._central:
             self._central = {key: self._try(state, 0 * noise)}
         lowest = self._central[key] - _TOLERATED - 3 * np.abs(self._central[key])
@@ -136,7 +139,7 @@ class Starts:
         return state, values
 
     def _rearranged(self, state: np.ndarray, noise: np.ndarray, values: np.ndarray) -> np.ndarray:
-        """The noise, sorted within variables or moved to one side if that breaks far fewer rules.
+        """The noise, put in order or moved to one side if that breaks far fewer rules.
 
         Cut points need the first, and long chains of increments the second.
         """
@@ -145,7 +148,9 @@ class Starts:
         blamed = np.isin(variable, variable[self._above(values == -np.inf)]) & ~self._whole
         own, best, fewest = noise[blamed], noise, np.isinf(values).sum()
         orders = (own[np.lexsort((sign * own, variable[blamed]))] for sign in (1, -1))
-        for changed in (*orders, own - 1.5, own + 1.5):
+        places = places_in_order(self.density.terms, self._chosen)[blamed]
+        placed = np.where(np.isnan(places), own, places * (0.7 + 0.3 * noise[0]))
+        for changed in (placed, *orders, 0.15 * own - 0.87, 0.15 * own + 0.87):
             if fewest and (changed != own).any():
                 other = noise.copy()
                 other[blamed] = changed

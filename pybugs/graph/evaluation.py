@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -17,6 +19,19 @@ from pybugs.native import HEADER, run
 _LONGEST_BY_NUMPY = 150  # levels of a recursion; a longer one is worth compiling
 
 
+class _Prepared:
+    """A step whose runner is built once, since that takes longer than running it."""
+
+    def __init__(self, step: Any) -> None:
+        self.count, self.runner = step.count, cache(step.runner)
+
+
+def _prepared(item: Any) -> Any:
+    if isinstance(item, Recursion):
+        return replace(item, steps=tuple(map(_Prepared, item.steps)))
+    return _Prepared(item)
+
+
 def _needs_compiling(schedule: list[Any]) -> bool:
     levels = sum(len(np.unique(item.levels)) for item in schedule if isinstance(item, Recursion))
     return levels > _LONGEST_BY_NUMPY or any(step.random for step in flatten(schedule))
@@ -25,7 +40,8 @@ def _needs_compiling(schedule: list[Any]) -> bool:
 def runner(schedule: list[Any]) -> Callable[[np.ndarray], object]:
     """A function that runs the steps on a state vector, by numpy unless compiling is quicker."""
     if not _needs_compiling(schedule):
-        return lambda state: run_with_numpy(schedule, state)
+        prepared = [_prepared(item) for item in schedule]
+        return lambda state: run_with_numpy(prepared, state)
     linker = Linker()
     program = linker.program(schedule)
     linker.link()

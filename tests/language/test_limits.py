@@ -1,4 +1,4 @@
-"""Any text gives a result or a BugsError, and what is past a limit is refused before it is built."""
+"""Any text gives a result or a BugsError, and what is past a limit is refused unbuilt."""
 
 import contextlib
 import random

@@ -89,3 +89,16 @@ def test_the_node_that_cannot_be_satisfied_is_named():
               seen[1] ~ dbern(z * phi(a))  seen[2] ~ dbern((1 - z) * phi(a))"""
     with pytest.raises(pybugs.BugsError, match=r"make seen\[\d\] = 1 possible"):
         start(code, {"seen": [1, 1], "fine": 0})
+
+
+def test_phases_whose_limits_interlock():
+    code = """
+        for (k in 1:12) {
+            begin[k] ~ dunif(end[k], previous[k]);  end[k] ~ dunif(next[k], begin[k])
+            previous[k + 1] <- min(end[k], 5000);  next[k] <- max(begin[k + 1], 0)
+            date[k] ~ dunif(end[k], begin[k]);  y[k] ~ dnorm(date[k], 0.01)
+        }
+        previous[1] <- 5000;  begin[13] <- 0"""
+    found = start(code, {"y": np.linspace(4000, 100, 12)})
+    in_turn = np.stack([found["begin"][:12], found["date"], found["end"]], axis=1).ravel()
+    assert (np.diff(in_turn) < 0).all()

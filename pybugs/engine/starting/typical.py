@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from pybugs.algebra.elementary import exp, floor, ilogit
+from pybugs.algebra.elementary import exp, floor
 from pybugs.algebra.expr import TINY, Expr, wrap
 from pybugs.algebra.logic import clip, equal, maximum, minimum, where
 from pybugs.algebra.tensor import Tensor
@@ -14,7 +14,7 @@ from pybugs.library.discrete import CATEGORICAL
 
 
 def guess(family: Family, noise: Expr, given: Expr) -> Expr:
-    """For each cell, the given value unless that is NaN. Noise is mostly within ±1."""
+    """For each cell, the given value unless that is NaN. Noise lies within ±1."""
     memory, entry, layout = family.space.memory, family.distribution, family.layout
     low, high = wrap(memory.low[family.cells]), wrap(memory.high[family.cells])
     ends = [] if family.mutual and entry is UNIFORM else [entry.ends(family.arguments)]
@@ -47,7 +47,7 @@ def _real_near(centre: Expr, noise: Expr, low: Expr, high: Expr) -> Expr:
     x = where(inside, centre, where(vague, near_zero, 0.5 * (low + high)))
     free = equal(low, TINY) | (~inside & ~vague)  # so a positive node moves by a factor
     room = minimum(minimum(x - low, high - x), where(free, math.inf, 2))
-    return x + room * (2 * ilogit(2 * noise) - 1)
+    return x + room * noise
 
 
 def _anywhere(noise: Expr, low: Expr, high: Expr) -> Expr:
