@@ -14,17 +14,19 @@ from pybugs.criteria.estimators import Unavailable
 from pybugs.criteria.importance import largest_reliable_k, sum_error
 from pybugs.criteria.latent import Integrated, own_latents
 from pybugs.criteria.marginal import METHODS, MarginalLikelihood, maximum_likelihood
-from pybugs.criteria.observations import Observations, is_trick
+from pybugs.criteria.observations import Observations, is_trick, names_of
 from pybugs.criteria.pointwise import Pointwise, Replication, conditional, gather
 from pybugs.criteria.result import USUAL, Criteria, key_of
 from pybugs.criteria.sample import Sample, sample_of
 from pybugs.criteria.validation import doubts, refits
 from pybugs.errors import BugsError
+from pybugs.graph import Family
 
 if TYPE_CHECKING:
     from pybugs.fit import Fit
 
 # What is done unasked stays cheap beside the run itself.
+_MOST_DRAWS = 40_000
 _USUAL_REFITS = 6
 _USUAL_REFIT_SIZE = 2000  # observations and unknowns
 _USUAL_MARGINAL_SIZE = 2000  # observations
@@ -47,15 +49,20 @@ def criteria_of(
     chosen = _methods(methods)
     if not 0 < loss_weight < math.inf:
         raise BugsError(f"loss_weight must be above 0, not {loss_weight}")
-    observations, sample = Observations(fit.model.posterior, nodes), sample_of(fit)
+    observations, sample = Observations(fit.model.posterior, nodes), sample_of(fit, most=_MOST_DRAWS)
     found = Criteria(observations, largest_reliable_k(len(sample)))
     with _attempt(found, *(name for name in USUAL if not name.startswith("log_ml"))):
         if not len(observations):
             raise Unavailable("the model has no observed node with a likelihood of its own")
+        families, home = own_latents(observations)
         _pointwise_figures(found, sample, loss_weight)
-        if marginal is not False:
-            _marginal_figures(found, sample, bool(marginal))
-        _leave_one_out(found, sample, refit, jobs)
+        with _attempt(found, "aic", "bic"):
+            highest, size = maximum_likelihood(observations, sample, families)
+            found.add("aic", 2 * size - 2 * highest)
+            found.add("bic", size * math.log(len(observations)) - 2 * highest)
+        if families and marginal is not False:
+            _marginal_figures(found, sample, families, home, bool(marginal))
+        _leave_one_out(found, sample, refit if fit.converged else bool(refit), jobs)
     everything = observations if nodes is None else Observations(fit.model.posterior)
     estimates = MarginalLikelihood(everything, sample)
     for method in chosen:
@@ -105,10 +112,6 @@ def _pointwise_figures(found: Criteria, sample: Sample, loss_weight: float) -> N
     with _attempt(found, "dhat", "pd", "dic"):
         centre = _means(observations, sample, sample.cells[observations.likelihood.reads])
         _dic(found, deviance.mean(), -2 * observations.likelihood.total(centre)[0])
-    with _attempt(found, "aic", "bic"):
-        highest, size = maximum_likelihood(observations, sample)
-        found.add("aic", 2 * size - 2 * highest)
-        found.add("bic", size * math.log(len(observations)) - 2 * highest)
     _waic(found, found.conditional)
     with _attempt(found, "laud_ibrahim", "gelfand_ghosh"):
         if not replication.complete:
@@ -144,16 +147,14 @@ def _waic(found: Criteria, pointwise: Pointwise, suffix: str = "") -> None:
     found.add(f"p_waic{suffix}", pointwise.variance.sum())
 
 
-def _marginal_figures(found: Criteria, sample: Sample, asked: bool) -> None:
-    observations = found.observations
-    families, home = own_latents(observations)
-    if not families:
-        return
-    found.latent = ", ".join(dict.fromkeys(family.statement.target.name for family in families))
+def _marginal_figures(
+    found: Criteria, sample: Sample, families: list[Family], home: np.ndarray, asked: bool
+) -> None:
+    observations, found.latent = found.observations, names_of(families)
     with _attempt(found, "dic_marginal", "waic_marginal", "elpd_loo_marginal"):
         if not asked:
             if len(observations) > _USUAL_MARGINAL_SIZE:
-                raise Unavailable("for so many observations, ask with marginal=True")
+                raise Unavailable("for so many observations, ask with --thorough or marginal=True")
             sample = sample.thinned(max(_FEWEST_MARGINAL_DRAWS, _MARGINAL_VALUES // len(observations)))
         integrated = Integrated(observations, families, home)
         pointwise = gather(integrated.blocks(sample.draws), len(observations), sample)
@@ -175,7 +176,7 @@ def _leave_one_out(found: Criteria, sample: Sample, refit: bool | None, jobs: in
     small = len(observations) + len(sample.cells) <= _USUAL_REFIT_SIZE
     versions = {"": found.conditional, "_marginal": found.marginal}
     folds = []
-    if refit or (refit is None and small and len(doubtful) <= _USUAL_REFITS and len(sample) >= 200):
+    if refit or (refit is None and small and len(doubtful) <= _USUAL_REFITS):
         try:
             folds = list(refits(observations, sample, list(doubtful[:, None]), jobs=jobs))
         except BugsError as error:
@@ -193,14 +194,15 @@ def _leave_one_out(found: Criteria, sample: Sample, refit: bool | None, jobs: in
         found.add(f"lpml{suffix}", pointwise.log_cpo.sum())
         found.add(f"pareto_k_max{suffix}", pointwise.pareto_k.max())
         if count := int((heavy & ~pointwise.refitted).sum()):
-            advice = "use validate with psis, or refit=True"
+            advice = "ask for refits with --thorough or refit=True"
             found.notes.append(
                 f"elpd_loo{suffix}, lpml{suffix} and waic{suffix} are too optimistic: Pareto k is "
                 f"above {found.largest_k:.2g} for {count:,} of {len(observations):,} observations; "
                 f"{advice if pointwise is best else 'prefer the marginal figures'}"
             )
     if folds:
-        names = observations.graph.describe(observations.owners[doubtful])
+        labels = map(observations.label, doubtful)
+        names = ", ".join(labels) if len(folds) <= _USUAL_REFITS else f"{len(folds):,} observations"
         found.notes.append(f"Pareto k was above {found.largest_k:.2g}, so {names} had a real refit")
 
 
@@ -216,9 +218,9 @@ def _caveats(found: Criteria, fit: Fit) -> None:
             "the likelihood is that of the ones or zeros trick: any constant in it shifts the figures"
         )
     if observations.constraints:
-        names = observations.graph.describe(np.concatenate([f.owner for f in observations.constraints]))
+        names = names_of(observations.constraints)
         found.notes.append(f"{names} only constrains the unknowns, and counts as no observation")
     if any(isinstance(step, Cut) for step in observations.space.steps):
         found.notes.append("with cut, importance sampling only approximates leaving a case out")
-    if fit.converged is False:
+    if not fit.converged:
         found.notes.append("the chains have not converged, so no figure here can be relied on")

@@ -17,14 +17,14 @@ from pybugs.criteria.estimators import Unavailable
 from pybugs.criteria.evaluation import Evaluator
 from pybugs.criteria.importance import log_mean_exp
 from pybugs.criteria.observations import Observations
-from pybugs.criteria.sample import Sample
 from pybugs.graph import Family
 from pybugs.library.distribution import UNBOUNDED
 from pybugs.plan.collapse.leaves import conjugate_leaves
 from pybugs.plan.coordinates import Coordinates
-from pybugs.plan.density import cells_read, cells_written
+from pybugs.plan.density import cells_written
 
 _MOST_VALUES = 64  # of an observation's labels, taken together
+_ROUGH = 0.15  # the mean gap between the log sums over alternate points
 _SPACING = 0.3
 _ABSCISSAS = _SPACING * np.arange(-9, 10)  # t, for points at 2 sinh t standard deviations
 
@@ -162,4 +162,7 @@ def log_integral(
         if (settled | ~np.isfinite(middle)).mean() > 0.999:
             break
     values = [log_density(centre + 2 * math.sinh(t) * scale) + math.log(math.cosh(t)) for t in _ABSCISSAS]
-    return log_mean_exp(np.stack(values, axis=-1)) + np.log(2 * _SPACING * len(values) * scale)
+    even, odd = (log_mean_exp(np.stack(half, axis=-1)) + math.log(len(half)) for half in (values[::2], values[1::2]))
+    if np.nan_to_num(np.minimum(abs(even - odd), 1)).mean() > _ROUGH:
+        raise Unavailable("the latent nodes' densities are too rough for quadrature")
+    return np.logaddexp(even, odd) + np.log(2 * _SPACING * scale)

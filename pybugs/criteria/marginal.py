@@ -18,7 +18,7 @@ from pybugs.criteria.chib import chib
 from pybugs.criteria.estimators import Estimate, LogDensity, Target, Unavailable
 from pybugs.criteria.evaluation import Evaluator
 from pybugs.criteria.importance import efficiency, log_mean_error, log_mean_exp
-from pybugs.criteria.observations import Observations, among, is_trick, owners_of
+from pybugs.criteria.observations import Observations, among, is_trick, names_of, owners_of
 from pybugs.criteria.sample import MIXED, Sample, largest_rhat
 from pybugs.graph import Family
 from pybugs.library.distribution import UNBOUNDED
@@ -89,10 +89,6 @@ def _repeated(
     return density
 
 
-def _names(families: Sequence[Family]) -> str:
-    return ", ".join(dict.fromkeys(family.statement.target.name for family in families))
-
-
 class MarginalLikelihood:
     """All that can be integrated out exactly is; the estimators work on what remains."""
 
@@ -154,11 +150,11 @@ class MarginalLikelihood:
         if any(isinstance(step, Cut) for step in observations.space.needed_by(observations.posterior.sampled)):
             raise Unavailable("with cut, the draws come from no joint distribution")
         if improper := [f for f in observations.priors if not f.distribution.proper]:
-            raise Unavailable(f"the prior of {_names(improper)} is improper")
+            raise Unavailable(f"the prior of {names_of(improper)} is improper")
         if tricks := [f for f in observations.exact if is_trick(f) or f.limits != UNBOUNDED]:
-            raise Unavailable(f"the likelihood carried by {_names(tricks)} is not normalised")
+            raise Unavailable(f"the likelihood carried by {names_of(tricks)} is not normalised")
         if observations.constraints:
-            names = _names(observations.constraints)
+            names = names_of(observations.constraints)
             raise Unavailable(f"{names} constrains the unknowns, so the prior is not normalised")
 
     @cached_property
@@ -169,7 +165,7 @@ class MarginalLikelihood:
         bounded = [f.on(space) for f in observations.priors if f.limits != UNBOUNDED or f.mutual]
         if not bounded:
             return Estimate(0.0, 0.0)
-        refusal = Unavailable(f"the bounds on {_names(bounded)} leave its prior unnormalised")
+        refusal = Unavailable(f"the bounds on {names_of(bounded)} leave its prior unnormalised")
         loose = [replace(family, limits=UNBOUNDED) for family in bounded]
         if not all(f.can_draw and all(p.expr.pure for p in f.parameters) for f in loose):
             raise refusal
@@ -263,12 +259,15 @@ class MarginalLikelihood:
             before, after = joint.total(np.stack([draw, swapped]))
             if abs(before - after) < 1e-6 and (order != np.arange(len(order))).any():
                 raise Unavailable(
-                    f"the components that {_names([family])} picks can swap labels; put them in order"
+                    f"the components that {names_of([family])} picks can swap labels; put them in order"
                 )
 
 
-def maximum_likelihood(observations: Observations, sample: Sample) -> tuple[float, int]:
-    """The largest log-likelihood, and the number of free parameters."""
+def maximum_likelihood(observations: Observations, sample: Sample, own: Sequence[Family]) -> tuple[float, int]:
+    """The largest log-likelihood, and the number of free parameters.
+
+    `own` are the latent nodes that belong to single observations.
+    """
     memory, graph = observations.space.memory, observations.graph
     parents = sample.cells[observations.likelihood.reads]
     if not len(parents):
@@ -280,10 +279,11 @@ def maximum_likelihood(observations: Observations, sample: Sample) -> tuple[floa
         family
         for family in priors
         if family.distribution.discrete
+        or any(family.statement is other.statement for other in own)
         or not (family.mutual or all(memory.known_rows(p.expr, p.count).all() for p in family.parameters))
     ]
     if latent or not np.isin(parents, cells_written(priors)).all():
-        names = _names(latent) or graph.describe(np.setdiff1d(parents, cells_written(priors)))
+        names = names_of(latent) or graph.describe(np.setdiff1d(parents, cells_written(priors)))
         raise Unavailable(f"{names} is latent, so the parameters cannot be counted")
     if len(parents) > MOST_FOR_NEWTON:
         raise Unavailable(f"there are more than {MOST_FOR_NEWTON} parameters")

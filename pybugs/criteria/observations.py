@@ -33,6 +33,10 @@ def owners_of(families: Sequence[Family]) -> np.ndarray:
     return join([family.owner for family in families])
 
 
+def names_of(families: Sequence[Family]) -> str:
+    return ", ".join(dict.fromkeys(family.statement.target.name for family in families))
+
+
 def among(families: Sequence[Family], owners: np.ndarray, invert: bool = False) -> list[Family]:
     return [part for f in families for part in f.where(np.isin(f.owner, owners, invert=invert))]
 

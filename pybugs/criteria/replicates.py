@@ -21,6 +21,8 @@ from pybugs.graph import Family, Graph
 from pybugs.graph.variables import label
 from pybugs.library.distribution import UNBOUNDED
 from pybugs.plan.density import cells_written
+from pybugs.plan.plan import Plan
+from pybugs.plan.posterior import Posterior
 from pybugs.results.table import Table, figure
 
 if TYPE_CHECKING:
@@ -199,7 +201,8 @@ def prior_predictive(
     names = _names(graph, nodes, [*priors, *usual])
     effort = Effort(draws, chains=1)
     check_size(graph, names, effort.draws)
-    sample = resample(graph, priors, np.sort(cells_written(priors)), effort, seed_from(seed))
+    plan = Plan(Posterior(replace(graph, families=priors)))
+    sample = resample(plan, np.sort(cells_written(priors)), effort, seed_from(seed))
     # Steps that follow from the evidence, such as the last term of an observed sum, do not apply.
     space = Workspace(observations.space.memory, list(graph.space.steps))
     return Predictive(_draw(graph, space, sample, usual, names), _observed(given, names))

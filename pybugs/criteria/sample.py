@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -14,9 +13,7 @@ from pybugs.engine.chains import Chain, Chains
 from pybugs.engine.settings import seed_from, whole
 from pybugs.engine.start import Starts
 from pybugs.engine.warmup import warm_up
-from pybugs.graph import Family, Graph
 from pybugs.plan.plan import Plan
-from pybugs.plan.posterior import Posterior
 from pybugs.results.diagnostics import RHAT, figures
 
 if TYPE_CHECKING:
@@ -90,17 +87,14 @@ class Effort:
 
 
 def resample(
-    graph: Graph, families: Sequence[Family], cells: np.ndarray, effort: Effort, seed: int,
-    start: Sample | None = None,
-) -> Sample:  # fmt: skip
-    """Sample the graph with only these of its random nodes, and record the cells.
+    plan: Plan, cells: np.ndarray, effort: Effort, seed: int, start: Sample | None = None
+) -> Sample:
+    """Run a plan on one thread, and record the cells.
 
     Chains begin at draws from `start`, which had at least as much evidence and so is in range.
     """
-    posterior = Posterior(replace(graph, families=list(families)))
-    plan = Plan(posterior)
     group = Chains(effort.chains, seed, plan.memory, 1)
-    starts = Starts(posterior) if start is None else None
+    starts = Starts(plan.posterior) if start is None else None
     for at, chain in enumerate(group.all):
         if start is not None:
             chain.state[start.cells] = start.draws[(at + 1) * len(start) // effort.chains - 1]

@@ -1,8 +1,4 @@
-"""Cross-validation by real refits.
-
-Leaving an observation out deletes its factor from the likelihood. Wherever else the text reads
-its value, as an autoregression does, the value stays.
-"""
+"""Cross-validation by real refits."""
 
 from __future__ import annotations
 
@@ -16,7 +12,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pybugs.algebra.memory import UNKNOWN
 from pybugs.algebra.ragged import groups_of, join
 from pybugs.criteria.importance import (
     largest_reliable_k,
@@ -24,9 +19,10 @@ from pybugs.criteria.importance import (
     log_mean_exp,
     sum_error,
 )
-from pybugs.criteria.observations import Observations, among
+from pybugs.criteria.observations import Observations
 from pybugs.criteria.pointwise import conditional
-from pybugs.criteria.sample import MIXED, Effort, Sample, largest_rhat, resample, sample_of
+from pybugs.criteria.refitting import Refitter
+from pybugs.criteria.sample import MIXED, Effort, Sample, largest_rhat, sample_of
 from pybugs.engine.progress import Bar
 from pybugs.engine.settings import seed_from, whole
 from pybugs.errors import BugsError
@@ -50,22 +46,6 @@ class Fold:
     joint: float  # the log predictive density of all together
     mean_log_likelihood: float
     rhat: float
-
-
-def _refit(
-    observations: Observations, held_out: np.ndarray, full: Sample, effort: Effort, number: int
-) -> Sample:
-    graph, owners = observations.graph, observations.owners[held_out]
-    for family in among(observations.exact, owners):
-        if (graph.memory.kind[family.cells] == UNKNOWN).any():
-            raise family.refuse("a node that is only partly observed cannot be left out", 0)
-    families = among(graph.families, join([owners, observations.witness[owners]]), invert=True)
-    seed = int(np.random.SeedSequence([full.seed, number]).generate_state(1)[0])
-    try:
-        return resample(graph, families, full.cells, effort, seed, full)
-    except BugsError as error:
-        reason = f"without {graph.describe(owners)}, {error.reason}"
-        raise BugsError(reason, error.place, error.note) from None
 
 
 def _score(observations: Observations, held_out: np.ndarray, sample: Sample) -> Fold:
@@ -92,11 +72,13 @@ def refits(
             f"that would take {len(groups):,} refits, above the limit of {MOST_REFITS:,}; "
             "use k-fold validation"
         )
-    jobs = jobs or os.cpu_count() or 1
+    if not groups:
+        return
+    jobs, refitter = min(jobs or os.cpu_count() or 1, len(groups)), Refitter(observations, full, effort)
     running: deque[tuple[np.ndarray, Future[Sample]]] = deque()
     with ThreadPoolExecutor(jobs) as pool:
         for number, group in enumerate(groups):
-            running.append((group, pool.submit(_refit, observations, group, full, effort, number)))
+            running.append((group, pool.submit(refitter.without, group, number)))
             while len(running) > (jobs if number + 1 < len(groups) else 0):
                 held_out, future = running.popleft()
                 yield _score(observations, held_out, future.result())
