@@ -60,7 +60,8 @@ multiply_add = primitive(
 def _divide(a: Expr, b: Expr) -> Operand | None:
     # Quotients of whole numbers may become indices, so they must be exact.
     maybe_whole = all(x.range.integer or not x.range.finite for x in (a, b))
-    return None if maybe_whole and not a.equals(1) else a * power(b, -1)
+    exact = a.equals(1) or (b.op == "const" and np.all(np.abs(np.frexp(b.data)[0]) == 0.5))
+    return None if maybe_whole and not exact else a * power(b, -1)
 
 
 divide = primitive(

@@ -23,6 +23,13 @@ _BLANK = {
 }
 
 
+def _with_room(values: np.ndarray, size: int) -> np.ndarray:
+    """A copy that can grow. Room that is never written takes no real memory."""
+    store = np.empty(2 * size + 1024, values.dtype)
+    store[: len(values)] = values
+    return store
+
+
 class Memory:
     """Each attribute is an array by address. Allocating replaces them, so keep none across it."""
 
@@ -41,7 +48,8 @@ class Memory:
     def copy(self) -> Memory:
         twin = Memory()
         twin.size = self.size
-        twin._stores = {name: getattr(self, name).copy() for name in _BLANK}
+        for name in _BLANK:
+            twin._stores[name] = _with_room(getattr(self, name), self.size)
         twin.allocate(0)
         return twin
 
@@ -50,10 +58,8 @@ class Memory:
         if self.size > MAX_CELLS:
             raise BugsError(f"the model needs more than the limit of {MAX_CELLS:,} cells")
         for name, blank in _BLANK.items():
-            store = self._stores[name]
-            if len(store) < self.size:
-                self._stores[name] = np.empty(self.size + self.size // 2, blank.dtype)
-                self._stores[name][:start] = store[:start]
+            if len(self._stores[name]) < self.size:
+                self._stores[name] = _with_room(self._stores[name][:start], self.size)
             self._stores[name][start : self.size] = blank
             setattr(self, name, self._stores[name][: self.size])
         self.kind[start:], self.value[start:] = kind, value

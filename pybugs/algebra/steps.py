@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol, Self
 
@@ -28,6 +28,17 @@ class Step(Protocol):
 def cells_read(count: int, *exprs: Expr) -> Pairs:
     pairs = [candidates(leaf, count) for leaf in reads(*exprs)]
     return join([rows for rows, _ in pairs]), join([cells for _, cells in pairs])
+
+
+def inputs_of(steps: Sequence[Any]) -> np.ndarray:
+    """The cells that the steps read, in no order; cheaper than asking which row reads which."""
+    found = []
+    for step in steps:
+        if isinstance(step, Plate | Term):
+            found += [candidates(x, step.count if x.varies else 1)[1] for x in reads(step.expr)]
+        else:
+            found.append(step.reads()[1])
+    return join(found)
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,8 +11,7 @@ import numpy as np
 from pybugs.algebra.expr import Expr
 from pybugs.algebra.links import Links
 from pybugs.algebra.memory import KNOWN, Memory
-from pybugs.algebra.ragged import join
-from pybugs.algebra.steps import Plate, Step
+from pybugs.algebra.steps import Plate, Step, inputs_of
 from pybugs.algebra.traverse import evaluate
 
 
@@ -40,14 +39,19 @@ class Workspace:
 
     def needed_for(self, cells: np.ndarray, among: Sequence[Step] | None = None) -> list[Any]:
         """The rows of steps on which the cells depend."""
-        links = self.links(self.steps if among is None else among)
+        steps = self.steps if among is None else among
+        if not len(steps) or not len(cells):
+            return []
+        links = self.links(steps)
         return links.restricted(links.reached(links.vertices(cells), backward=True))
 
     def needed_by(self, readers: Sequence[Step], among: Sequence[Step] | None = None) -> list[Any]:
-        return self.needed_for(join([reader.reads()[1] for reader in readers]), among)
+        return self.needed_for(inputs_of(readers), among) if self.steps or among else []
 
     def affected_by(self, cells: np.ndarray, among: Sequence[Step]) -> list[Any]:
         """The rows of steps that depend on the cells."""
+        if not len(among) or not len(cells):
+            return []
         links = self.links(among)
         return links.restricted(links.reached(links.vertices(cells)))
 

@@ -92,7 +92,7 @@ def _moving(
     inverse = coordinates.inverse.steps
     before = [item for collapse in collapses for item in collapse.enter]
     locate = [*before, *space.schedule(space.needed_by(inverse, plain)), *inverse, *target.prepare]
-    read = cells_read([*density.stored(), *density.terms])
+    read = np.flatnonzero(memory.mask(cells_read([*density.stored(), *density.terms])))
     cuts = cells_written([step for step in space.steps if isinstance(step, Cut)])
     outside = np.setdiff1d(read[(memory.kind[read] == UNKNOWN) | np.isin(read, cuts)], gone)
     watched = np.union1d(cells, outside)

@@ -54,10 +54,8 @@ def block_coordinates(
 ) -> tuple[Coordinates, Effects]:
     """Coordinates side by side for the cells. None reads a cell in `gone`, which is summed out."""
     space = density.space.fork()
-    coordinates, effects = (
-        Coordinates(space, space.memory.allocate(len(cells) + 3, UNKNOWN, 0.0)),
-        Effects(),
-    )
+    reserved = space.memory.allocate(len(cells) + 3, UNKNOWN, 0.0)  # NUTS pads to a multiple of 4
+    coordinates, effects = Coordinates(space, reserved), Effects()
     unusable = join([gone, cells_written(space.affected_by(gone, space.steps))])
     # A cell that a total determines may depend on its own children, which would close a cycle.
     owners = join([family.cells for family in density.families])
@@ -117,8 +115,8 @@ def _bound(
     ours, barred = memory.mask(cells), memory.mask(unusable)
     mutual = memory.mask(join([family.cells for family in density.families if family.mutual]))
     late = memory.mask(join([cells_written(density.space.steps), *coordinates.old]))
-    found: list[tuple[bool, Expr]] = []
-    source, position = np.full((2, memory.size), -1), np.zeros((2, memory.size), np.int64)
+    found: list[Expr] = []
+    source, position = np.full((2, len(cells)), -1), np.zeros((2, len(cells)), np.int64)
     for term in (term for term in density.terms if not isinstance(term, Share)):
         for limit in limits(term.expr):
             own = np.broadcast_to(limit.leaf.data, term.count)
@@ -127,13 +125,14 @@ def _bound(
             later = ((read >= own[rows]) & (memory.kind[read] == UNKNOWN)) | late[read]
             fits[rows[barred[read] | (mutual[own[rows]] & later)]] = False
             side = int(limit.is_lower)
-            source[side, own[fits]], position[side, own[fits]] = len(found), np.flatnonzero(fits)
-            found.append((limit.is_lower, limit.bound))
-    for group in groups_of(source[0, cells] * (len(found) + 1) + source[1, cells]):
+            at = np.searchsorted(cells, own[fits])
+            source[side, at], position[side, at] = len(found), np.flatnonzero(fits)
+            found.append(limit.bound)
+    for group in groups_of(source[0] * (len(found) + 1) + source[1]):
         own = cells[group]
         low, high = fixed_ends(memory, own)
-        if source[1, own[0]] >= 0:
-            low = maximum(low, take(found[source[1, own[0]]][1], position[1, own]))
-        if source[0, own[0]] >= 0:
-            high = minimum(high, take(found[source[0, own[0]]][1], position[0, own]))
+        if source[1, group[0]] >= 0:
+            low = maximum(low, take(found[source[1, group[0]]], position[1, group]))
+        if source[0, group[0]] >= 0:
+            high = minimum(high, take(found[source[0, group[0]]], position[0, group]))
         coordinates.add_scalars(own, (low, high))

@@ -10,7 +10,7 @@ import numpy as np
 
 from pybugs.algebra.expr import split_constant
 from pybugs.algebra.ragged import join
-from pybugs.algebra.steps import Cut, Term
+from pybugs.algebra.steps import Cut, Term, inputs_of
 from pybugs.algebra.workspace import Workspace
 from pybugs.graph import Family
 from pybugs.plan.inlining import Inliner
@@ -86,4 +86,4 @@ def cells_written(steps: Sequence[Any]) -> np.ndarray:
 
 
 def cells_read(steps: Sequence[Any]) -> np.ndarray:
-    return join([step.reads()[1] for step in steps])
+    return inputs_of(steps)

@@ -13,9 +13,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from pybugs.algebra.expr import Expr
+from pybugs.algebra.expr import TINY, UNKNOWN_RANGE, Expr, Range
+from pybugs.algebra.logic import hull
 from pybugs.algebra.memory import KNOWN, UNKNOWN
-from pybugs.algebra.ragged import groups_of
+from pybugs.algebra.ragged import groups_of, join
 from pybugs.algebra.steps import Call, Cut, Plate, Recursion, Term
 from pybugs.algebra.traverse import mixed, reads, substitute, take, walk
 from pybugs.algebra.workspace import Workspace
@@ -35,12 +36,31 @@ class Inliner:
         self._piece = np.full(self.memory.size, _STORED, np.int32)
         self._row = np.zeros(self.memory.size, np.int32)
         for item in space.schedule(steps):
-            for step in item.steps if isinstance(item, Recursion) else [item]:
-                if isinstance(step, Call):
-                    self.steps.append(step)
-                    continue
-                for piece in self.expand(step):
-                    self._define(piece, inline=step is item and not isinstance(step, Cut))
+            if isinstance(item, Recursion):
+                self._add_recursion(item)
+            elif isinstance(item, Call):
+                self.steps.append(item)
+            else:
+                for piece in self.expand(item):
+                    self._define(piece, inline=not isinstance(item, Cut))
+
+    def _add_recursion(self, recursion: Recursion) -> None:
+        """Its range comes by induction: assume the best, and weaken that until it holds."""
+        plates = [step for step in recursion.steps if isinstance(step, Plate)]
+        targets = join([plate.target for plate in plates])
+        computed = targets[self.memory.kind[targets] != UNKNOWN]
+        assumed = Range(TINY, np.inf, integer=True) if len(computed) else UNKNOWN_RANGE
+        while True:
+            self.memory.set_range(computed, assumed)
+            pieces = [piece for plate in plates for piece in self.expand(plate)]
+            found = hull(assumed, *(piece.expr.range for piece in pieces))
+            found = found._replace(low=-np.inf if found.low < 0 else found.low and TINY)
+            if found == assumed:
+                break
+            assumed = found
+        self.steps += [step for step in recursion.steps if isinstance(step, Call)]
+        for piece in pieces:
+            self._define(piece, inline=False)
 
     def _define(self, piece: Plate, inline: bool) -> None:
         self.steps.append(piece)

@@ -23,8 +23,7 @@ _PASSES = 20  # bounds spread one link a pass along chains such as a[1] < a[2] <
 def tightened(memory: Memory, terms: list[Term]) -> tuple[list[Term], bool]:
     """The terms without the guards that were absorbed, and whether any range has changed."""
     found = [(term, list(limits(term.expr))) for term in terms]
-    before = memory.low.copy(), memory.high.copy()
-    rest, moving = [], []
+    rest, moving, narrowed = [], [], False
     for term, own in found:
         guards: dict[Expr, Expr] = {}
         for limit in own:
@@ -33,7 +32,7 @@ def tightened(memory: Memory, terms: list[Term]) -> tuple[list[Term], bool]:
             fixed = unknown & memory.known_rows(limit.bound, term.count)
             if fixed.any():
                 values = np.broadcast_to(evaluate(limit.bound, memory.value), term.count)
-                _narrow(memory, limit, cells[fixed], values[fixed])
+                narrowed |= _narrow(memory, limit, cells[fixed], values[fixed])
                 guard = guards.get(limit.guard, limit.guard)
                 guards[limit.guard] = require(guard.args[0] | fixed * 1.0) if guard.args else guard
             if (unknown & ~fixed).any():
@@ -45,7 +44,8 @@ def tightened(memory: Memory, terms: list[Term]) -> tuple[list[Term], bool]:
     for _ in range(_PASSES):
         if not sum([_follow(memory, *one) for one in moving]):
             break
-    return rest, bool((memory.low != before[0]).any() or (memory.high != before[1]).any())
+        narrowed = True
+    return rest, narrowed
 
 
 def _follow(memory: Memory, limit: Limit, cells: np.ndarray, rows: np.ndarray) -> bool:

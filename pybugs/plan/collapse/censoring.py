@@ -6,10 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from pybugs.algebra.compound import candidates
 from pybugs.algebra.expr import const
 from pybugs.algebra.logic import maximum, minimum
 from pybugs.algebra.ragged import groups_of, join
-from pybugs.algebra.traverse import evaluate
+from pybugs.algebra.traverse import evaluate, reads
 from pybugs.graph import Family
 from pybugs.plan.collapse.base import Collapse, rewritten, with_inputs
 from pybugs.plan.coordinates import fixed_ends
@@ -20,8 +21,9 @@ def censored(density: Density) -> Collapse | None:
     space = density.space.fork()
     has_children = space.memory.mask(cells_read(density.stored()))
     for term in density.terms:
-        rows, cells = term.reads()
-        has_children[cells[cells != term.owner[rows]]] = True
+        for leaf in reads(term.expr):
+            rows, cells = candidates(leaf, term.count)
+            has_children[cells[cells != term.owner[rows]]] = True
     families = [
         bounded
         for family in density.unknown_families()

@@ -210,14 +210,21 @@ def _totals(
     """The amounts summed for each weight and entry, in that order, without those that are 0."""
     if not np.ndim(weight) and not np.ndim(entry):
         return np.array([weight]), np.array([entry]), np.array([amount.sum()])
-    entries, number = np.unique(np.broadcast_to(entry, len(amount)), return_inverse=True)
+    entries, number = _distinct(np.broadcast_to(entry, len(amount)))
     if np.ndim(weight):
-        keys, number = np.unique(weight * len(entries) + number, return_inverse=True)
+        keys, number = _distinct(weight * len(entries) + number)
     else:
         keys = weight * len(entries) + np.arange(len(entries))
     sums = np.bincount(number, amount)
     kept = sums != 0
     return keys[kept] // len(entries), entries[keys[kept] % len(entries)], sums[kept]
+
+
+def _distinct(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`np.unique` with its inverse; long data often repeat a key from row to row."""
+    new = np.diff(keys, prepend=-1) != 0
+    distinct, number = np.unique(keys[new], return_inverse=True)
+    return distinct, number[np.cumsum(new) - 1]
 
 
 def joint_normals(density: Density) -> Collapse | None:
@@ -270,7 +277,7 @@ def _factor_pattern(entry: np.ndarray, size: int, budget: int) -> tuple[np.ndarr
 
     Cells with few neighbours go first, which for effects within groups adds no fill at all.
     """
-    distinct = np.unique(entry)
+    distinct = _distinct(entry)[0]
     degree = np.bincount(join([distinct // size, distinct % size]), minlength=size)
     degree[-1] = np.iinfo(np.int64).max
     order = np.argsort(degree, kind="stable")

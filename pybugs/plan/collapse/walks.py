@@ -15,7 +15,7 @@ from pybugs.algebra.steps import Plate, Recursion
 from pybugs.algebra.traverse import reads
 from pybugs.plan.collapse.base import Collapse
 from pybugs.plan.collapse.normals import joint_normals
-from pybugs.plan.density import Density, cells_read, cells_written, rows_of
+from pybugs.plan.density import Density, cells_written, rows_of
 
 
 def normal_block(density: Density) -> Collapse | None:
@@ -46,10 +46,12 @@ def normal_block(density: Density) -> Collapse | None:
 def _turned(density: Density) -> dict[Plate, Plate]:
     """For plates of recursions, the plate that finds their own unknowns from their targets."""
     memory, stored = density.space.memory, density.stored()
+    if not stored:
+        return {}
     free = (
         memory.mask(density.cells) & ~memory.integer & np.isinf(memory.low) & np.isinf(memory.high)
     )
-    free &= np.bincount(cells_read(stored), minlength=memory.size) == 1
+    free &= np.bincount(join([step.reads()[1] for step in stored]), minlength=memory.size) == 1
     recursions = [item for item in density.space.schedule(stored) if isinstance(item, Recursion)]
     turned = {}
     for plate in (step for item in recursions for step in item.steps if isinstance(step, Plate)):
