@@ -15,6 +15,7 @@ from click.testing import CliRunner
 import pybugs
 from pybugs.cli import main
 from pybugs.results.layout import lay_out
+from pybugs.results.plots import Plots
 
 pytest.importorskip("matplotlib")
 
@@ -127,7 +128,7 @@ def test_the_report_is_whole_and_self_contained(page):
         "Model", "Graph", "Summary", "Diagnostics", "Predictions", "Criteria",
     ]  # fmt: skip
     assert "Left out" not in text
-    assert "WAIC" in text
+    assert "waic" in text
     assert set(re.findall(r'(?:src|href)="(#|data:|.)', text)) == {"#", "data:"}
 
 
@@ -135,6 +136,23 @@ def test_a_report_leaves_out_only_what_does_not_apply(tmp_path):
     text = pybugs.run("model { a <- 7 }").report(tmp_path / "a.html").read_text()
     assert "Left out: there are no varying nodes" in text
     assert ">7</td>" in text
+
+
+def test_a_report_shows_the_nodes_that_did_not_converge(tmp_path, monkeypatch):
+    text = """model {
+      for (i in 1:8) { a[i] ~ dnorm(0, 1) }
+      for (i in 1:9) { z[i] ~ dnorm(0, 1.0E-6) }
+      y ~ dnorm(z[9] * z[9], 1)
+    }"""
+    starts = [{"z": [0] * 8 + [side]} for side in (-100, 100)]
+    split = pybugs.run(text, {"y": 1e4}, draws=500, chains=2, inits=starts, seed=1, quiet=True)
+    plotted, rank = [], Plots.rank
+    monkeypatch.setattr(
+        Plots, "rank", lambda self, nodes: plotted.extend(nodes) or rank(self, nodes)
+    )
+    page = split.report(tmp_path / "a.html", criteria=False).read_text()
+    assert "Not converged." in page
+    assert plotted[0] == "z[9]"
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")

@@ -142,13 +142,14 @@ class Plots:
     def _nodes(self, names: Names, most: int) -> tuple[dict[str, np.ndarray], str]:
         if most < 1:
             raise BugsError(f"most must be at least 1, not {most}")
-        chosen = self._moving() if names is None else iter(self.fit.nodes(names).items())
+        chosen = self.varying() if names is None else iter(self.fit.nodes(names).items())
         nodes = list(islice(chosen, most + 1))
         if not nodes:
             raise BugsError("there are no varying nodes with stored draws to plot")
         return dict(nodes[:most]), _note(most, "nodes") if len(nodes) > most else ""
 
-    def _moving(self) -> Iterator[tuple[str, np.ndarray]]:
+    def varying(self) -> Iterator[tuple[str, np.ndarray]]:
+        """The nodes that are plotted by default, in that order."""
         graph = self.fit.model.graph
 
         def interest(name: str) -> tuple[bool, int]:

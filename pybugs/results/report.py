@@ -6,16 +6,19 @@ import base64
 import os
 from collections.abc import Callable
 from html import escape
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pybugs.errors import BugsError
+from pybugs.results.convergence import LARGEST_RHAT
 from pybugs.results.files import atomic, check_writable
 from pybugs.results.picture import Picture
 
 if TYPE_CHECKING:
     from pybugs.fit import Fit
 
+MOST_ROWS, PLOTTED = 500, 6
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #222; background: white;
@@ -54,12 +57,8 @@ def render(fit: Fit, criteria: bool = True) -> str:
             plot.graph(),
             "Shaded: observed. White: unknown. Dashed: computed. Rectangles: constants.",
         ),
-        "Summary": lambda: fit.summary()._repr_html_(),
-        "Diagnostics": lambda: (
-            _figure(plot(most=8), "Traces and densities, with a colour for each chain.")
-            + _figure(plot.rank(most=6), "Ranks, which are flat where the chains agree.")
-            + _figure(plot.autocorrelation(most=6), "Autocorrelation within each chain.")
-        ),
+        "Summary": lambda: _summary(fit),
+        "Diagnostics": lambda: _diagnostics(fit),
     }
     if criteria:
         sections["Predictions"] = lambda: _figure(plot.predictive(), "Data and their replicates.")
@@ -85,6 +84,28 @@ def _verdict(fit: Fit) -> str:
     verdict = ("good", "Converged.") if fit.converged else ("bad", "Not converged.")
     notices = [verdict, *(("bad", warning) for warning in fit.warnings)]
     return f"<p>{run}</p>" + "".join(f'<p class="{c}">{escape(text)}</p>' for c, text in notices)
+
+
+def _summary(fit: Fit) -> str:
+    summary, selection = fit.summary(), fit.selection()
+    tables = [summary.table(len(summary) <= MOST_ROWS), *([] if selection is None else [selection])]
+    return "".join(table._repr_html_() for table in tables)
+
+
+def _diagnostics(fit: Fit) -> str:
+    """The usual nodes, after those that mix worst, which a reader most needs to see."""
+    stored = set(fit.names)
+    rhats = {x: row["rhat"] for x, row in fit.summary().items() if x.partition("[")[0] in stored}
+    doubtful = [label for label, rhat in rhats.items() if rhat >= LARGEST_RHAT]
+    worst = sorted(doubtful, key=lambda label: -rhats[label])[: PLOTTED // 2]
+    usual = [label for label, _ in islice(fit.plot.varying(), PLOTTED)]
+    nodes = list(dict.fromkeys([*worst, *usual]))[:PLOTTED]
+    which = f"{len(nodes)} nodes" + (", those with the largest R-hat first" if worst else "")
+    return (
+        _figure(fit.plot(nodes, PLOTTED), f"Traces and densities of {which}; a colour is a chain.")
+        + _figure(fit.plot.rank(nodes), "Ranks, which are flat where the chains agree.")
+        + _figure(fit.plot.autocorrelation(nodes), "Autocorrelation within each chain.")
+    )
 
 
 def _section(name: str, content: Callable[[], str]) -> str:
