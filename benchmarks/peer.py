@@ -40,8 +40,10 @@ class _Terminal:
         return times.user + times.system
 
 
-def run_jags(case: Case, seconds: float, seed: int = 1, glm: bool = False) -> Run:
-    """One chain, for about `seconds` of sampling but at least 1,000 draws."""
+def run_jags(
+    case: Case, seconds: float, seed: int = 1, glm: bool = False, draws: int = 1000
+) -> Run:
+    """One chain, for about `seconds` of sampling but at least `draws` draws."""
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     with (
         tempfile.TemporaryDirectory() as name,
@@ -55,7 +57,7 @@ def run_jags(case: Case, seconds: float, seed: int = 1, glm: bool = False) -> Ru
         setup = ["model in model.bug", "data in data.R", "compile", "parameters in inits.R"]
         jags.do(*["load glm"] * glm, *setup, "initialize", f"update {WARMUP}")
         before = jags.do(*(f"monitor {node}" for node in case.monitor))
-        draws, now = 1000, jags.do("update 1000")
+        now = jags.do(f"update {draws}")
         while now - before < 0.8 * seconds and draws < 4 * MOST_DRAWS:
             more = min(int(draws * (seconds / max(now - before, 0.01) - 1)), 10 * draws)
             draws, now = draws + more, jags.do(f"update {more}")

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import partial, reduce
-from typing import Any
 
 import numpy as np
 
@@ -17,6 +16,7 @@ from pybugs.algebra.compound import NOWHERE
 from pybugs.algebra.expr import PRIMITIVES, Expr
 from pybugs.algebra.logic import TESTS
 from pybugs.algebra.traverse import MAX_FOLD_STEPS, expanded, walk
+from pybugs.kernels.tiles import ADJACENT, ONE_CELL, RUN, SCATTERED, Tiles, best_tiles
 from pybugs.kernels.writer import Writer
 from pybugs.native import MIRROR, External, Routine
 from pybugs.native.machine import publish
@@ -57,7 +57,10 @@ def emit(outputs: list[Output], count: int, listed: bool) -> Emitted:
     parts = walk(*values, *indices)
     sequential = listed or any(p.op == "fold" or p.op.startswith("draw_") for p in parts)
     lanes = 1 if sequential or count < 3 else WIDEST if count >= 48 and len(parts) < 250 else 4
-    kernel = _Kernel(lanes, count, listed)
+    leaves = [part for part in (*parts, *targets) if part.op in ("load", "slope") and part.varies]
+    any_order = all(output.adds or output.target is None for output in outputs)
+    tiles = best_tiles(count, lanes, [leaf.data for leaf in leaves] * any_order, len(parts))
+    kernel = _Kernel(tiles, count, listed)
     for output, value in zip(outputs, values):
         arity = 0 if output.target is None else len(output.target.args)
         kernel.output(output, value, indices[:arity])
@@ -66,8 +69,10 @@ def emit(outputs: list[Output], count: int, listed: bool) -> Emitted:
 
 
 class _Kernel:
-    def __init__(self, lanes: int, count: int, listed: bool) -> None:
-        self.lanes, self.count, self.listed = lanes, count, listed
+    def __init__(self, tiles: Tiles, count: int, listed: bool) -> None:
+        self.tiles, self.count, self.listed = tiles, count, listed
+        self.lanes = lanes = tiles.rows.shape[1]
+        self.live = ""
         self.declarations: dict[str, str] = {}
         self.before = Writer(1, "before", self.declarations)
         self.loop = Writer(lanes, "loop", self.declarations)
@@ -97,12 +102,7 @@ class _Kernel:
         return self.before(_cell("%state", distance))
 
     def splat(self, scalar: str, value: str) -> str:
-        if self.lanes == 1:
-            return value
-        vector = self.loop.type(scalar)
-        first = self.before(f"insertelement {vector} poison, {scalar} {value}, i32 0")
-        mask = f"{self.loop.index} zeroinitializer"
-        return self.before(f"shufflevector {vector} {first}, {vector} poison, {mask}")
+        return self.before.splat(self.lanes, scalar, value)
 
     def value(self, expr: Expr, out: Writer) -> str:
         if expr.op == "const" and not expr.varies:
@@ -173,16 +173,18 @@ class _Kernel:
 
     def _place(
         self, leaf: Expr, args: list[Expr], mirrored: bool, out: Writer
-    ) -> tuple[bool, list[str]]:
-        """Whether the lanes' cells are side by side, and a pointer to the first or to each."""
+    ) -> tuple[int, list[str]]:
+        """How the lanes' cells lie, and a pointer to the first or, if scattered, to each."""
         base, lanes = self.base(mirrored), range(out.lanes)
         held = leaf.data[0] if leaf.op == "pick" else leaf.data
         if not isinstance(held, np.ndarray):
             offsets = [self.word(held)] * out.lanes
-        elif leaf.op != "pick" and (np.diff(held) == 1).all():
-            return True, [out(_cell(self.before(_cell(base, self.word(held[0]))), "%row"))]
-        else:
+        elif leaf.op == "pick" or (pattern := self.tiles.pattern(held)) == SCATTERED:
             offsets = [self._address_column(held, lane) for lane in lanes]
+        elif pattern == RUN:
+            return ADJACENT, [out(_cell(self.before(_cell(base, self.word(held[0]))), "%row"))]
+        else:
+            return pattern, [out(_cell(base, self._address_column(held, 0)))]
         if leaf.op == "pick":
             valid, jump = self._jump(leaf, args, out)
             for lane in lanes:
@@ -190,7 +192,7 @@ class _Kernel:
                 moved = out(f"add i64 {offsets[lane]}, {step}")
                 inside = out.lane("i1", valid, lane)
                 offsets[lane] = out(f"select i1 {inside}, i64 {moved}, i64 {NOWHERE}")
-        return False, [out(_cell(base, offset)) for offset in offsets]
+        return SCATTERED, [out(_cell(base, offset)) for offset in offsets]
 
     def _jump(self, leaf: Expr, args: list[Expr], out: Writer) -> tuple[str, str]:
         """Unknown indices are checked whatever their range is said to be: memory is at stake."""
@@ -207,8 +209,10 @@ class _Kernel:
         jump = out.select(valid, jump, out.number(0.0))
         return valid, out(f"fptosi {out.double} {jump} to {out.index}")
 
-    def _load(self, out: Writer, adjacent: bool, places: list[str]) -> str:
-        if adjacent:
+    def _load(self, out: Writer, pattern: int, places: list[str]) -> str:
+        if pattern == ONE_CELL:
+            return out.splat(out.lanes, "double", out.fresh(f"load double, ptr {places[0]}"))
+        if pattern == ADJACENT:
             return out.fresh(f"load {out.double}, ptr {places[0]}, align 8")
         return out.by_lane(lambda lane: out.fresh(f"load double, ptr {places[lane]}"))
 
@@ -240,28 +244,21 @@ class _Kernel:
         return f"%{name}.x"
 
     def _live(self, value: str, otherwise: str) -> str:
-        """`value`, but `otherwise` in the lanes past the last row."""
-        if self.count % self.lanes == 0:
+        """`value`, but `otherwise` in the lanes that only fill a tile."""
+        if self.tiles.live.all():
             return value
-        out = self.loop
-        lanes = ", ".join(f"double {lane}.0" for lane in range(self.lanes))
-        left = out(f"sitofp i64 {out('sub i64 %count, %row')} to double")
-        spread = out(f"insertelement {out.double} poison, double {left}, i32 0")
-        spread = out(
-            f"shufflevector {out.double} {spread}, {out.double} poison, {out.index} zeroinitializer"
-        )
-        return out.select(out.compare("olt", f"<{lanes}>", spread), value, otherwise)
+        if not self.live:
+            self.live = self.loop.compare(
+                "une", self._datum(self.tiles.live), self.loop.number(0.0)
+            )
+        return self.loop.select(self.live, value, otherwise)
 
     def _total(self, value: Expr) -> str:
         """The sum over the rows, as it stands after the loop."""
         out, name = self.loop, f"%sum{len(self.sums)}"
         new = out.arithmetic("fadd", name, self._live(self.value(value, out), out.number(0.0)))
         self.sums.append(f"{name} = phi {out.double} [zeroinitializer, %before], [{new}, %next]")
-        if self.lanes == 1:
-            return new
-        reducer = f"llvm.vector.reduce.fadd.v{self.lanes}f64"
-        self.declarations[reducer] = f"declare double @{reducer}(double, {out.double})"
-        return self.after(f"call reassoc double @{reducer}(double -0.0, {out.double} {new})")
+        return self.after.sum_of_lanes(self.lanes, new)
 
     def output(self, output: Output, value: Expr, indices: list[Expr]) -> None:
         for root in (value, *indices):
@@ -276,11 +273,11 @@ class _Kernel:
             new = self.after.arithmetic("fadd", old, self._total(value))
             self.after.lines.append(f"store double {new}, ptr {place}")
             return
-        adjacent, places = self._place(target, indices, output.mirrored, out)
+        pattern, places = self._place(target, indices, output.mirrored, out)
         new = self.value(value, out)
-        if adjacent:
-            if output.adds or self.count % self.lanes:
-                old = self._load(out, True, places)
+        if pattern == ADJACENT:
+            if output.adds or not self.tiles.live.all():
+                old = self._load(out, ADJACENT, places)
                 new = self._live(out.arithmetic("fadd", old, new) if output.adds else new, old)
             out.lines.append(f"store {out.double} {new}, ptr {places[0]}, align 8")
             return
@@ -288,24 +285,22 @@ class _Kernel:
             new = self._live(new, out.number(0.0))
         # Lanes past the end repeat the last address; going backwards lets the true row win.
         for lane, place in reversed(list(enumerate(places))):
-            one = out.lane("double", new, lane)
+            together = output.adds and pattern == ONE_CELL
+            one = out.sum_of_lanes(out.lanes, new) if together else out.lane("double", new, lane)
             if output.adds:
                 one = out.fresh(f"fadd double {out.fresh(f'load double, ptr {place}')}, {one}")
             out.lines.append(f"store double {one}, ptr {place}")
 
-    def _tiled(self, columns: list[np.ndarray], dtype: Any) -> np.ndarray:
-        """Columns interleaved tile by tile, so that the loop reads one stream."""
-        tiles = -(-self.count // self.lanes)
-        table = np.empty((tiles, len(columns), self.lanes), dtype)
-        rows = np.minimum(np.arange(tiles * self.lanes), self.count - 1).reshape(tiles, -1)
-        for at, column in enumerate(columns):
-            table[:, at] = column[rows]
-        return table
-
     def finish(self) -> Emitted:
-        tables = self._tiled(self.data, np.float64), self._tiled(self.address_columns, np.int32)
+        tables = (
+            self.tiles.table(self.data, float),
+            self.tiles.table(self.address_columns, np.int32),
+        )
         self.words[:2] = [table.ctypes.data for table in tables]
-        row = ["%row = add i64 %k, 0"]
+        row, end = (
+            ["%row = add i64 %k, 0"],
+            "%count" if self.listed else self.word(self.tiles.rows.size),
+        )
         if self.listed:
             row = ["%listed = getelementptr i64, ptr %rows, i64 %k", "%row = load i64, ptr %listed"]
         lines = [
@@ -327,7 +322,7 @@ class _Kernel:
             "br label %next",
             "next:",
             f"%k.next = add i64 %k, {self.lanes}",
-            "%more = icmp slt i64 %k.next, %count",
+            f"%more = icmp slt i64 %k.next, {end}",
             "br i1 %more, label %loop, label %after",
             "after:",
             *self.after.lines,

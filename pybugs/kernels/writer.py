@@ -72,6 +72,20 @@ class Writer:
             return vector
         return self(f"extractelement {self.type(scalar)} {vector}, i32 {lane}")
 
+    def splat(self, lanes: int, scalar: str, value: str) -> str:
+        if lanes == 1:
+            return value
+        vector, mask = f"<{lanes} x {scalar}>", f"<{lanes} x i32> zeroinitializer"
+        first = self(f"insertelement {vector} poison, {scalar} {value}, i32 0")
+        return self(f"shufflevector {vector} {first}, {vector} poison, {mask}")
+
+    def sum_of_lanes(self, lanes: int, value: str) -> str:
+        if lanes == 1:
+            return value
+        name, vector = f"llvm.vector.reduce.fadd.v{lanes}f64", f"<{lanes} x double>"
+        self.declarations[name] = f"declare double @{name}(double, {vector})"
+        return self(f"call reassoc double @{name}(double -0.0, {vector} {value})")
+
     def by_lane(self, value: Callable[[int], str]) -> str:
         if self.lanes == 1:
             return value(0)

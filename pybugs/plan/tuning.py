@@ -35,6 +35,7 @@ class BlockSampler:
     value: np.ndarray
     gradient: np.ndarray
     step: np.ndarray
+    alone: bool  # in the sweep
 
     @classmethod
     def of(
@@ -58,10 +59,8 @@ class BlockSampler:
             "value": value,
             "gradient": gradient,
         }
-        return cls(
-            **parts,
-            step=linker.program([bind(block.update_block, size=size, alone=alone, **parts)]),
-        )
+        step = linker.program([bind(block.update_block, size=size, alone=alone, **parts)])
+        return cls(**parts, step=step, alone=alone)
 
     @property
     def leapfrog_cost(self) -> int:
@@ -99,6 +98,11 @@ class BlockTuner:
 
     def is_precise(self, state: np.ndarray) -> bool:
         return self.has_density(state) and bool((state[self.checks] < 1).all())
+
+    def log_volume(self, state: np.ndarray) -> float:
+        """Half the log determinant of the covariance that the metric stands for."""
+        scales, gains = state[self.sampler.metric[:2, : len(self.sampler.q)]]
+        return float(np.log(scales).sum() + 0.5 * np.log1p(gains).sum())
 
     def _restart(self, state: np.ndarray, control: np.ndarray) -> None:
         control[nuts.STEP_CENTRE] = math.log(control[nuts.STEP])

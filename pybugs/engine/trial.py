@@ -1,0 +1,138 @@
+"""Tuning one sweep in every chain, and then measuring it while it is frozen."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from pybugs.algebra.ragged import join
+from pybugs.engine.chains import Chain, Chains
+from pybugs.native import ADAPTING, HEADER, WORK, run
+from pybugs.plan.plan import Plan, Sweep
+from pybugs.samplers import nuts
+
+_WINDOWS = (0.01, 0.02, 0.04, 0.08, 0.15, 0.3, 0.15)  # shares of warm-up; the rest is frozen
+_MOST_RECORDED = 1_000_000  # numbers in the trace of a window
+_MOST_THINNED = 100
+_SHORTEST_JUDGED = 50  # sweeps
+_DIVERGING = 0.004  # share of transitions
+_NEGLIGIBLE_MODE = 12.0  # how much less log mass than another chain's, plus the square root of d
+
+
+@dataclass(frozen=True)
+class Trial:
+    sweep: Sweep
+    effective: float  # draws a sweep, of the worst cell that was judged
+    work: float  # of a sweep
+    diverging: bool
+    sound: bool  # false if a block's density could not be evaluated accurately
+
+    @property
+    def efficiency(self) -> float:
+        return self.effective / self.work
+
+
+class _Run:
+    def __init__(
+        self, plan: Plan, sweep: Sweep, sweeps: int, judged: np.ndarray, work: float
+    ) -> None:
+        self.memory, self.sweep, self.work = plan.memory, sweep, work
+        self.tuners = [update.tuner for update in sweep.updates if update.tuner]
+        self.watched = join([tuner.watched for tuner in self.tuners])
+        densities = [block.sampler.control[nuts.DENSITY] for block in sweep.blocks]
+        self.recorded = join([judged, np.array(densities, np.int64)])
+        self.watch, self.judge = plan.output(sweep, self.watched), plan.output(sweep, judged)
+        plan.linker.link()
+        self.windows = [round(share * sweeps) for share in _WINDOWS]
+        self.length = sweeps - sum(self.windows)
+        self.thin: dict[Chain, int] = {}
+
+    def tune(self, chain: Chain) -> bool:
+        chain.fit_to(self.memory)
+        state, sweep, thin = chain.state, self.sweep, 1
+        state[sweep.repeats], state[ADAPTING] = 1, 1
+        run(state, sweep.enter)
+        for tuner in self.tuners:
+            tuner.adapt(state, np.empty((0, len(tuner.watched))), len(self.windows))
+        sound = all(block.has_density(state) for block in sweep.blocks)
+        ends = np.cumsum([len(tuner.watched) for tuner in self.tuners])
+        for done, window in enumerate(self.windows if sound else [], 1):
+            before, step = state[WORK], thin * (1 + window * len(self.watched) // _MOST_RECORDED)
+            rows = max(window * thin // step, 1)
+            trace = chain.record(sweep.program, rows, self.watched, self.watch, step)
+            thin = int(
+                np.clip(self.work * rows * step / (state[WORK] - before + 1), 1, _MOST_THINNED)
+            )
+            for tuner, own in zip(self.tuners, np.split(trace, ends, axis=1)):
+                tuner.adapt(state, own, len(self.windows) - done)
+        state[ADAPTING], self.thin[chain] = 0, thin
+        return sound
+
+    def measure(self, chain: Chain) -> np.ndarray:
+        chain.state[WORK] = 0
+        return chain.record(
+            self.sweep.program, self.length, self.recorded, self.judge, self.thin[chain]
+        )
+
+
+def try_sweep(
+    plan: Plan, chains: Chains, sweep: Sweep, sweeps: int, judged: np.ndarray, work: float = 0
+) -> Trial:
+    """Each of the `sweeps` steps repeats the sweep until it has done about `work`."""
+    trial = _Run(plan, sweep, sweeps, judged, work)
+    if not all(chains.each(trial.tune)):
+        return Trial(sweep, 1.0, 1.0, diverging=False, sound=False)
+    traces = np.stack(chains.each(trial.measure))
+    judgeable = trial.length >= _SHORTEST_JUDGED
+    if judgeable and _leave_negligible_modes(chains, sweep, traces[:, :, -1:]):
+        traces = np.stack(chains.each(trial.measure))
+    states, thin = (
+        [chain.state for chain in chains.all],
+        np.mean([trial.thin[c] for c in chains.all]),
+    )
+    counters = [
+        block.sampler.control[[nuts.TRANSITIONS, nuts.DIVERGENCES]] for block in sweep.blocks
+    ]
+    transitions, divergences = sum((state[c] for c in counters for state in states), np.zeros(2))
+    return Trial(
+        sweep,
+        effective=(effective_share(traces[:, :, : len(judged)]) if judgeable else 1.0)
+        / float(thin),
+        work=1 + float(np.mean([state[WORK] for state in states]) / thin / max(trial.length, 1)),
+        diverging=divergences > max(_DIVERGING * transitions, 1),
+        sound=all(block.is_precise(state) for block in sweep.blocks for state in states),
+    )
+
+
+def _leave_negligible_modes(chains: Chains, sweep: Sweep, densities: np.ndarray) -> bool:
+    """Move chains to the best one if their own mode has no mass to speak of.
+
+    Modes of comparable mass are left alone, so that R-hat shows them.
+    """
+    if len(sweep.blocks) != 1 or not sweep.blocks[0].sampler.alone:
+        return False
+    (block,) = sweep.blocks
+    masses = densities.mean(axis=(1, 2)) + [block.log_volume(chain.state) for chain in chains.all]
+    best = chains.all[int(np.argmax(masses))]
+    lost = masses < masses.max() - _NEGLIGIBLE_MODE - math.sqrt(len(block.sampler.q))
+    for chain, is_lost in zip(chains.all, lost):
+        if is_lost:
+            chain.state[HEADER:] = best.state[HEADER:]
+    return bool(lost.any())
+
+
+def effective_share(draws: np.ndarray, batches: int = 10) -> float:
+    """Effective draws a draw for the worst cell, from batch means of chain × draw × cell."""
+    if not draws.size:
+        return 1.0
+    size = draws.shape[1] // batches
+    draws = draws[:, : size * batches].reshape(len(draws) * batches * size, -1)
+    with np.errstate(all="ignore"):
+        low, high = np.quantile(draws, [0.02, 0.98], axis=0)
+        draws = np.clip(draws, low, high)[:, high > low]
+        means = draws.reshape(len(draws) // size, size, draws.shape[1]).mean(axis=1)
+        ratio = np.nan_to_num(means.var(axis=0) / draws.var(axis=0)).max(initial=1 / size)
+    # Once batch means vary as much as draws do, the plain ratio stops falling.
+    return float(max(1 - ratio, 0.02) / (size * ratio))
