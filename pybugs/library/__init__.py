@@ -15,12 +15,13 @@ from pybugs.library import (  # noqa: F401
     subsets,
     uncommon,
 )
-from pybugs.library.derived import derive_functions
+from pybugs.library.derived import derived_functions
 from pybugs.library.distribution import DISTRIBUTIONS, Distribution
 from pybugs.library.function import FUNCTIONS, Function, ShapeError
 
-for _spelling in DISTRIBUTIONS:
+for _spelling, _entries in DISTRIBUTIONS.items():
     if f"d{_spelling}" not in DISTRIBUTIONS:  # gen.gamma is dgen.gamma
-        derive_functions(_spelling)
+        for _function in derived_functions(_spelling, _entries):
+            FUNCTIONS.setdefault(_function.name, []).append(_function)
 
 __all__ = ["DISTRIBUTIONS", "FUNCTIONS", "Distribution", "Function", "ShapeError"]

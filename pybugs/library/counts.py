@@ -237,6 +237,6 @@ reparameterised(
     _PICKED.about,
     _PICKED.parameters,
     lambda p, a, b: (p,),
-    constrain=lambda raw, p, a, b: raw.like(where(raw.expr, a, b)),
+    constrain=lambda raw, p, a, b: where(raw, a, b),
     when_observed=_PICKED,
 )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -11,8 +11,8 @@ from pybugs.algebra.elementary import exp, is_whole, log, log1p
 from pybugs.algebra.expr import Expr, add, wrap
 from pybugs.algebra.logic import where
 from pybugs.algebra.tensor import Tensor
-from pybugs.library.distribution import DISTRIBUTIONS, Distribution, reading_for
-from pybugs.library.function import array_function, broadcast, conform, with_rank
+from pybugs.library.distribution import Distribution, reading_for
+from pybugs.library.function import Function, broadcast, conform, with_rank
 from pybugs.library.relations import LOG_LIKELIHOOD
 
 Reader = Callable[[Distribution, Tensor, Sequence[Tensor]], Expr]
@@ -111,20 +111,15 @@ def _applied(read: Reader, readings: Sequence[Distribution], *given: Tensor) -> 
     return result.like(read(entry, x, parameters))
 
 
-def derive_functions(spelling: str) -> None:
-    """Enter the functions of the distribution that has this name or alias."""
+def derived_functions(spelling: str, entries: Sequence[Distribution]) -> Iterator[Function]:
+    """The functions of the distributions that have this name or alias."""
     by_arity: dict[int, list[Distribution]] = {}
-    for entry in DISTRIBUTIONS[spelling]:
-        by_arity.setdefault(len(entry.parameters), []).append(entry)
-    stem = spelling.removeprefix("d")
+    for entry in entries:
+        if not entry.function and entry is not LOG_LIKELIHOOD:
+            by_arity.setdefault(len(entry.parameters), []).append(entry)
     for readings in by_arity.values():
-        entry = readings[0]
+        arguments = ("x", *readings[0].parameters)
         for prefixes, about, needs_tails, read in PREFIXES:
-            if (
-                not entry.function
-                and entry is not LOG_LIKELIHOOD
-                and (entry.log_tails or not needs_tails)
-            ):
-                names = " ".join(prefix + stem for prefix in prefixes.split())
-                formula, arguments = partial(_applied, read, readings), ("x", *entry.parameters)
-                array_function(names, about, formula, arguments=arguments, derived=True)
+            for prefix in prefixes.split() if readings[0].log_tails or not needs_tails else ():
+                name, formula = prefix + spelling.removeprefix("d"), partial(_applied, read, readings)
+                yield Function(name, about, formula, False, arguments=arguments, derived=True)

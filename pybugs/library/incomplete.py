@@ -21,11 +21,14 @@ _CLOSE = 1e-15
 
 
 @routine
-def gamma_ratio(a: float, x: float) -> float:
-    """The smaller tail over x^a e^-x / Γ(a): by a series if x < a + 1, else by Lentz's method."""
+def gamma_ratio(a: float, x: float, is_lower: float) -> float:
+    """A tail over x^a e^-x / Γ(a): the lower by a series, or the upper by Lentz's method.
+
+    The caller chooses, so that a finite difference never straddles the switch.
+    """
     if not (a > 0 and 0 <= x < math.inf):
         return math.nan
-    if x < a + 1:
+    if is_lower:
         term = total = 1 / a
         for k in range(1, _STEPS):
             term *= x / (a + k)
@@ -76,7 +79,8 @@ _beta_ratio = from_routine(beta_ratio, range=lambda *_: Range(0.0))
 
 def gamma_tails(shape: Operand, x: Expr) -> tuple[Expr, Expr]:
     a = wrap(shape)
-    return both_tails(x < a + 1, a * log(x) - x - lgamma(a) + log(_gamma_ratio(a, x)))
+    low = x < a + 1
+    return both_tails(low, a * log(x) - x - lgamma(a) + log(_gamma_ratio(a, x, low)))
 
 
 def beta_tails(first: Operand, second: Operand, x: Expr, rest: Expr) -> tuple[Expr, Expr]:

@@ -81,13 +81,18 @@ def _trapezium_quantile(log_p: Expr, log_q: Expr, a: Expr, b: Expr, c: Expr, d: 
 
 
 def _poisson_mixture(d: Expr, peak: Expr, term: Formula) -> Expr:
-    """log Σ Poisson(j; d/2)·exp(term(j)), over the terms that matter about the largest."""
-    reach = 9 * sqrt(peak) + 25
+    """log Σ Poisson(j; d/2)·exp(term(j)), over the terms that matter about the largest.
 
-    def weighted(j: Expr) -> Expr:
+    A wide peak is so smooth that every few terms give the same sum.
+    """
+    reach, stride = 9 * sqrt(peak) + 25, maximum(floor(sqrt(peak) / 3), 1)
+    first = floor(maximum(peak - reach, 0))
+
+    def weighted(k: Expr) -> Expr:
+        j = first + k * stride
         return times(j, log(0.5 * d)) - log_factorial(j) + term(j)
 
-    return log_sum(floor(maximum(peak - reach, 0)), floor(peak + reach), weighted) - 0.5 * d
+    return log_sum(0, floor(2 * reach / stride), weighted) + log(stride) - 0.5 * d
 
 
 def _largest_term(x: Expr, k: Expr, d: Expr) -> Expr:
