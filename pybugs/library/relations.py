@@ -32,10 +32,11 @@ def increasing(y: Expr, t: Expr, cutpoints: Tensor) -> Tensor:
 
 
 def rounded(t: Expr, decimals: Expr) -> Expr:
-    scaled = t * 10**decimals if not decimals.equals(0) else t
+    unit = floor(10 ** abs(decimals) + 0.5)  # whole, so that dividing by it is exact
+    scaled = where(decimals < 0, t / unit, t * unit)
     nearest = floor(scaled + 0.5)
     odd_tie = equal(nearest - scaled, 0.5) & equal(nearest - 2 * floor(0.5 * nearest), 1)
-    return (nearest - odd_tie) / 10**decimals
+    return where(decimals < 0, (nearest - odd_tie) * unit, (nearest - odd_tie) / unit)
 
 
 def _rounds_to(y: Expr, t: Expr, decimals: Expr) -> Expr:

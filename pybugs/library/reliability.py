@@ -70,9 +70,9 @@ def _exponentiated(name: str, about: str, names: str, convert: Formula) -> None:
 
     def log_density(x: Expr, *own: Expr) -> Expr:
         rate, shape, power = map(wrap, convert(*own))
-        scaled = x * rate
-        within = times(power - 1, log1mexp(-(scaled**shape)))
-        return log(power) + log(rate) + _log_power(scaled, shape) - scaled**shape + within
+        total = (x * rate) ** shape
+        bend = where(total < 1e-8, -0.5 * total, log(-expm1(-total) / total))
+        return log(rate) + _log_power(x * rate, shape * power) - total + (power - 1) * bend
 
     def log_tails(x: Expr, *own: Expr) -> tuple[Expr, Expr]:
         rate, shape, power = map(wrap, convert(*own))

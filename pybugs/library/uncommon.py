@@ -41,7 +41,8 @@ from pybugs.library.reliability import by_hazard, extreme_tails, log_total_hazar
 def _reduced(x: Expr, mu: Expr, sigma: Expr, eta: Expr) -> Expr:
     """log(1 + eta·z)/eta, which is z where eta is 0."""
     z = (x - mu) / sigma
-    return where(abs(eta * z) < 1e-8, z * (1 - 0.5 * eta * z), log1p(eta * z) / eta)
+    inside = maximum(eta * z, 2.0**-53 - 1)  # rounding may put an end of the support outside it
+    return where(abs(eta * z) < 1e-8, z * (1 - 0.5 * eta * z), log1p(inside) / eta)
 
 
 def _unreduced(t: Expr, mu: Expr, sigma: Expr, eta: Expr) -> Expr:

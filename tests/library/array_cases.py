@@ -96,8 +96,12 @@ def field_cases(kind):
         f"spatial.{kind}": Case(
             POINT, own, lambda x, mu, *rest: normal(x, mu, covariance(*rest)), names
         ),
-        f"spatial.pred.{kind}": Case([1, 0.4], ([0.2, 1], *NEW, POINT, *own), predicted, names + " S"),
-        f"spatial.unipred.{kind}": Case(1, (0.2, 0.5, 0.6, POINT, *own), predicted, names + " S mu.S"),
+        f"spatial.pred.{kind}": Case(
+            [1, 0.4], ([0.2, 1], *NEW, POINT, *own), predicted, names + " S"
+        ),
+        f"spatial.unipred.{kind}": Case(
+            1, (0.2, 0.5, 0.6, POINT, *own), predicted, names + " S mu.S"
+        ),
     }
 
 

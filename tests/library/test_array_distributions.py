@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 from scalar_cases import SCALARS
 
 from pybugs.algebra.tensor import Tensor
+from pybugs.algebra.traverse import evaluate
 from pybugs.library import DISTRIBUTIONS
 from pybugs.library.derived import log_density_at
 from pybugs.library.distribution import reading_for
@@ -34,7 +35,8 @@ def parameters_of(key, bench, rows, scales=1):
 
 
 def values_of(tensor):
-    return tensor.space.memory.value[tensor.cells()].reshape(-1, *(e[0] for e in tensor.shape))
+    values = np.broadcast_to(evaluate(tensor.expr, tensor.space.memory.value), tensor.count)
+    return values.reshape(-1, *(extent[0] for extent in tensor.shape))
 
 
 def symmetrised(tensor, array):
@@ -77,7 +79,7 @@ def test_density_of_constants_matches_the_reference(key):
     bench, case = Bench(), ARRAYS[key]
     x, *own = (bench.fixed([value]) for value in (case.x, *case.parameters))
     cells = bench.keep(log_density_at(entry_of(key), x, own), 1)
-    wanted = case.reference(*(np.asarray(one, float) for one in (case.x, *case.parameters)))
+    wanted = case.reference(*(np.asarray(one, float)[()] for one in (case.x, *case.parameters)))
     assert_allclose(bench.by_numpy()[cells], wanted, rtol=1e-7)
 
 
@@ -100,7 +102,9 @@ def test_the_score_of_draws_has_mean_zero(key):
         assert (abs(scores.mean(0)) <= 4.5 * scores.std(0) / DRAWS**0.5).all()
 
 
-@pytest.mark.parametrize("key", [key for key in ARRAYS if entry_of(key).rank and entry_of(key).constrain])
+@pytest.mark.parametrize(
+    "key", [key for key in ARRAYS if entry_of(key).rank and entry_of(key).constrain]
+)
 def test_hidden_cells_add_a_proper_law_and_nothing_else(key):
     """The constrained values sum to 0, and what is hidden integrates to the same for any scale."""
     bench, case, entry = Bench(), ARRAYS[key], entry_of(key)

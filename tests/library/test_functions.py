@@ -15,7 +15,7 @@ from pybugs.library.refused import REFUSED, refusal
 
 V, W = np.array([0.3, 0.9, 0.1, 0.6]), np.array([2, -1, 0.5, 4])
 P = np.array([[2, 0.6, -0.3], [0.6, 1, 0.2], [-0.3, 0.2, 3]])
-A = np.array([[-4, 3, 0.5], [1, -2, 7], [0.2, -1, 1]])
+A = np.array([[-4, 3, 0.5], [1, -2.5, 7], [0.2, -1.5, 1]])
 GRID = np.linspace(0, 30, 3001) ** 1.5
 CHAIN = ([0.5, 0.5, 0.5, 0.5], [2, 1, 3, 2], [1, 2, 1], [1, 1, 1])
 
@@ -32,7 +32,10 @@ def same(names, reference, *args):
 
 
 SMOOTH = [
-    *((name, (0.4,), getattr(math, name)) for name in "exp log sqrt sin cos tan sinh cosh tanh".split()),
+    *(
+        (name, (0.4,), getattr(math, name))
+        for name in "exp log sqrt sin cos tan sinh cosh tanh".split()
+    ),
     *(
         (prefix + name, (1.4 if name == "cosh" else 0.4,), getattr(math, f"a{name}"))
         for name in "sin cos tan sinh cosh tanh".split()

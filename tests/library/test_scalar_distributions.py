@@ -77,7 +77,9 @@ class Law:
         return self.at(self.points)
 
     def expected(self, method, x):
-        return np.array([[getattr(law, method)(v) for v in line] for law, line in zip(self.laws, x)])
+        return np.array(
+            [[getattr(law, method)(v) for v in line] for law, line in zip(self.laws, x)]
+        )
 
     def ends(self):
         ends = self.entry.ends(arguments(self.parameters(1, Bench().fixed)))
