@@ -34,6 +34,7 @@ _MARGINAL_VALUES = 100_000  # observations × draws
 _FEWEST_MARGINAL_DRAWS = 400
 
 
+@np.errstate(all="ignore")  # what overflows is found, and gets a reason
 def criteria_of(
     fit: Fit, *, methods: str | Sequence[str] = (), nodes: str | Sequence[str] | None = None,
     refit: bool | None = None, marginal: bool | None = None, loss_weight: float = 1.0,

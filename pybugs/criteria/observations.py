@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -165,7 +165,13 @@ class Observations:
 
     def log_likelihood(self, positions: np.ndarray, draws: np.ndarray) -> np.ndarray:
         """Observation × draw, for sorted positions."""
+        if len(self) * len(draws) <= _BLOCK // 4:  # quicker than a program for just these
+            return self._of_all(draws)[positions]
         return self.likelihood.by_owner(self.owners[positions])(draws)
+
+    @cached_property
+    def _of_all(self) -> Callable[[np.ndarray], np.ndarray]:
+        return self.likelihood.by_owner(self.owners)
 
     def label(self, position: int) -> str:
         return self.graph.label(int(self.owners[position]))
