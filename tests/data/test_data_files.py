@@ -1,5 +1,6 @@
 """Every form of data file gives the same arrays, or a refusal that points at the cause."""
 
+import gzip
 import io
 import shutil
 import subprocess
@@ -173,6 +174,7 @@ def test_files_that_cannot_be_read(saved, tmp_path):
         (saved(" \n", "blank"), "is empty"),
         (saved("x,y\n1,2\n".encode("utf-16"), "wide"), "UTF-16"),
         (saved(b"PK\x03\x04 cut short", "cut"), "cannot be read as .npz"),
+        (saved(gzip.compress(b"x,y\n1,2\n"), "packed"), "rdata|unpack it"),
         (saved('{"x": 1, "x": 2}', "twice"), "given twice"),
     ]:
         with pytest.raises(BugsError, match=cause):
@@ -207,7 +209,9 @@ def test_files_written_by_r(tmp_path):
     K <- unname(M); n <- 2L; ok <- c(TRUE, NA); named <- c(a = 1, b = 2)
     frame <- data.frame(g = factor(c("z", "a")), y = c(NA, 7L), site = c("p", "q"))
     all <- c("M", "K", "n", "ok", "named", "frame")
-    save(list = all, file = "d.RData"); saveRDS(mget(all), "d.rds", compress = "xz")
+    helper <- function(x) x + 1; form <- y ~ g; saveRDS(1:1e12, "huge.rds")
+    save(list = c(all, "helper", "form"), file = "d.RData")
+    saveRDS(mget(all), "d.rds", compress = "xz")
     dump(all, "dump.R"); dput(mget(all), "dput.R"); saveRDS(M, "M.rds", compress = FALSE)
     saveRDS(list(list(n = 1), list(n = 2)), "inits.rds")"""
     subprocess.run(["Rscript", "-e", program], cwd=tmp_path, check=True)
@@ -215,6 +219,8 @@ def test_files_written_by_r(tmp_path):
     for name in ["d.RData", "d.rds", "dump.R", "dput.R"]:
         assert_data(load_data(tmp_path / name, expected), **expected)
     assert_data(load_data(tmp_path / "M.rds"), M=M)
+    with pytest.raises(BugsError, match="the limit is"):
+        load_data(tmp_path / "huge.rds")
     assert inits_by_chain(tmp_path / "inits.rds") == [{"n": 1}, {"n": 2}]
 
 
