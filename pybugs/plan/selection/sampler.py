@@ -59,7 +59,7 @@ class Sampler:
         )
         prepare, likelihood, derivatives, learn = self._likelihood()
         prepare += self._priors()
-        tally = self.places[layout.TALLY][:1]
+        tally = self.places[layout.TALLY][[layout.SWEEPS]]
         learn.append(Plate(tally, load(tally, Range()) + 1))
         self.prepare, self.learn = linker.program(prepare), linker.program(learn)
         self.derivatives = linker.program(derivatives if climbs or not self.exact else [])
@@ -89,7 +89,7 @@ class Sampler:
         sizes[layout.LOG_PRIORS] = 2 * count
         sizes[layout.SHAPES] = 2 * len(structure.prior.shares) or 1
         first = dict.fromkeys((layout.SHAPES, layout.WEIGHTS, layout.BLOCKS, layout.JUMPS), 1.0)
-        first[layout.MOVES] = count
+        first |= {layout.MOVES: count, layout.TIGHTNESS: 1.0}
         self.places = {
             entry: self.memory.allocate(length, KNOWN, first.get(entry, 0.0))
             for entry, length in sizes.items()

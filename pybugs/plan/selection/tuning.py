@@ -17,8 +17,8 @@ _MIXES = {"clusters": (0.6, 0.15, 0.1), "paper": (1.0, 0.0, 0.0), "flips": (0.0,
 _MOVES_PER_INDICATOR = 3
 _WEAKEST_BOND = 0.1
 _FEWEST_SWEEPS = 10  # to average over; a shorter window is added to the next
-_POOR_ACCEPTANCE = 0.25
-_MOST_BLOCKS = 4
+_MOST_BLOCKS = 12
+_JUMP_SHARE = 0.3
 _VANISHING = 1e-8  # of a prior's precision: enough for the likelihood to have a maximum
 
 
@@ -36,9 +36,9 @@ class SelectionTuner:
         return 0.0
 
     def adapt(self, state: np.ndarray, trace: np.ndarray, windows_left: int) -> None:
-        sweeps, tried, accepted = state[self.places[layout.TALLY]]
+        tally = state[self.places[layout.TALLY]]
         first = len(trace) == 0
-        if not first and sweeps < _FEWEST_SWEEPS:
+        if not first and tally[layout.SWEEPS] < _FEWEST_SWEEPS:
             return
         model = state[self.indicators]
         state[self.indicators] = self.full
@@ -50,7 +50,7 @@ class SelectionTuner:
         elif self.moves == "paper" and (first or windows_left == 0):
             self._set_bonds(state, self._likelihood_interactions(state))
         state[self.indicators] = model
-        self._set_effort(state, accepted / tried if tried else _POOR_ACCEPTANCE)
+        self._set_effort(state, tally * (not first))
 
     def _forget(self, state: np.ndarray) -> None:
         for cells in (
@@ -75,7 +75,7 @@ class SelectionTuner:
     def _freeze_surrogate(self, state: np.ndarray) -> None:
         """Take the window's means. The next sweep replaces those of quadratic rows."""
         sampler, places = self.sampler, self.places
-        sweeps = state[places[layout.TALLY][0]]
+        sweeps = state[places[layout.TALLY][layout.SWEEPS]]
         weights, targets = state[sampler.weight_sums] / sweeps, state[sampler.target_sums] / sweeps
         usable = np.isfinite(weights + targets).all()
         if usable:
@@ -132,11 +132,21 @@ class SelectionTuner:
         state[places[layout.INTERACTIONS][bonds]] = interactions[kept]
         state[places[layout.BOND_CHANCES][bonds]] = -np.expm1(-strength[kept])
 
-    def _set_effort(self, state: np.ndarray, acceptance: float) -> None:
+    def _set_effort(self, state: np.ndarray, tally: np.ndarray) -> None:
         count, places = len(self.indicators), self.places
-        moves, blocks = _MOVES_PER_INDICATOR * count, round(1 / max(acceptance, 1 / _MOST_BLOCKS))
-        # A few jumps free the chain from states that the surrogate undervalues.
-        jumps = 0.5 * (1 - acceptance) ** 2 if acceptance >= _POOR_ACCEPTANCE else count
+        tightness = state[places[layout.TIGHTNESS][0]]
+        # The share of a fresh draw that one block is worth.
+        progress = (
+            (tally[layout.BLOCKS_ACCEPTED] + 1) / (tally[layout.BLOCKS_TRIED] + 1) / tightness
+        )
+        blocks = round(1 / max(progress, 1 / _MOST_BLOCKS))
+        moves = count * max(_MOVES_PER_INDICATOR / blocks, 1)
+        # Jumps free the chain from models that the surrogate undervalues, but cost far more.
+        affordable = 0.1
+        if tally[layout.JUMPS_TRIED] and tally[layout.BLOCKS_TRIED]:
+            block_work = tally[layout.BLOCK_WORK] / tally[layout.BLOCKS_TRIED]
+            affordable = blocks * block_work * tally[layout.JUMPS_TRIED] / tally[layout.JUMP_WORK]
+        jumps = min(_JUMP_SHARE * (1 - progress) * affordable, count) if tally.any() else 1
         if self.moves != "clusters" and not self.sampler.exact:
             blocks, jumps = 0, count
         state[places[layout.MIX]] = np.cumsum(_MIXES[self.moves])

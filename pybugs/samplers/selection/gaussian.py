@@ -66,6 +66,13 @@ def weighted_dot(a: Floats, b: Floats, weights: Cells, count: int) -> float:
 
 
 @routine
+def project(state: State, at: Ints, design: Floats, pulls: Cells) -> None:
+    for k in range(at[COEFFICIENTS]):
+        state[at[PROJECTIONS] + k] = dot(shift(design, k * at[ROWS]), pulls, at[ROWS])
+    state[WORK] += at[ROWS] * at[COEFFICIENTS]
+
+
+@routine
 def take_up(state: State, at: Ints, design: Floats) -> None:
     """Derive what the moves need from what the kernels have just filled in."""
     rows, size = at[ROWS], at[COEFFICIENTS]
@@ -85,12 +92,11 @@ def take_up(state: State, at: Ints, design: Floats) -> None:
                 state[at[GRAM] + k * size + other] = state[at[GRAM] + other * size + k] = value
         state[WORK] += rows * size * size / 2
     state[at[GRAM_SCALE]] = scale
-    for k in range(size):
-        state[at[PROJECTIONS] + k] = dot(shift(design, k * rows), shift(state, at[PULLS]), rows)
+    project(state, at, design, shift(state, at[PULLS]))
     for v in range(at[LIVE], at[VARIANTS]):
         precision, linear = state[at[PRECISIONS] + v], state[at[LINEARS] + v]
         state[at[BONUSES] + v] = 0.5 * (linear * linear / precision - math.log(precision))
-    state[WORK] += rows * (size + 4) + 30 * size
+    state[WORK] += 4 * rows + 30 * size
     read_model(state, at)
 
 

@@ -31,12 +31,15 @@ from pybugs.samplers.selection.layout import (
     CURVATURES,
     FACTOR,
     GATES,
+    JUMP_WORK,
     JUMPS,
+    JUMPS_TRIED,
     LINEARS,
     POINT,
     ROWS,
     SLOPES,
     STEP,
+    TALLY,
 )
 from pybugs.samplers.selection.moves import flip, propose
 
@@ -136,6 +139,7 @@ def jumps(
     batch = max(state[at[JUMPS]], _SMALLEST_BATCH)
     if uniform(state) * batch >= state[at[JUMPS]]:
         return
+    began = state[WORK]
     take_up(state, at, design)
     size = fit_surrogate(state, at)
     _climb(state, at, design, derivatives, size, 1.0)
@@ -157,6 +161,8 @@ def jumps(
             before = after
         else:
             flip(state, at, count)
+    state[at[TALLY] + JUMPS_TRIED] += batch
+    state[at[TALLY] + JUMP_WORK] += state[WORK] - began
 
 
 @routine

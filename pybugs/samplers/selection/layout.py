@@ -64,12 +64,13 @@ PARTNER_COUNT = 3
     MOVES,  # in a block
     BLOCKS,  # in a sweep
     JUMPS,  # in a sweep, on average
-    TALLY,  # sweeps, blocks and accepted blocks in this window
+    TIGHTNESS,  # how many times more precise than the surrogate a block's proposal is
+    TALLY,
     DEGREES,
     NEIGHBOURS,
     INTERACTIONS,
     BOND_CHANCES,
-) = range(30, 39)
+) = range(30, 40)
 
 # The routines' own:
 (
@@ -95,8 +96,12 @@ PARTNER_COUNT = 3
     POINT,
     STEP,
     PREDICTOR,
-) = range(39, 61)
-_ENTRIES = 61
+    KEPT_PREDICTOR,  # that of the last accepted block
+) = range(40, 63)
+_ENTRIES = 63
+
+# The tally of a window of warm-up.
+SWEEPS, BLOCKS_TRIED, BLOCKS_ACCEPTED, BLOCK_WORK, JUMPS_TRIED, JUMP_WORK = range(6)
 
 
 def own_cells(
@@ -104,9 +109,10 @@ def own_cells(
 ) -> dict[int, int]:
     """How many cells each entry needs that no kernel of the prior fills."""
     by_size = [
-        (1, (MOVES, BLOCKS, JUMPS, BALANCE, GRAM_SCALE)),
-        (3, (MIX, TALLY)),
-        (rows, (WEIGHTS, PULLS, SLOPES, CURVATURES, GRAM_WEIGHTS, PREDICTOR)),
+        (1, (MOVES, BLOCKS, JUMPS, TIGHTNESS, BALANCE, GRAM_SCALE)),
+        (3, (MIX,)),
+        (JUMP_WORK + 1, (TALLY,)),
+        (rows, (WEIGHTS, PULLS, SLOPES, CURVATURES, GRAM_WEIGHTS, PREDICTOR, KEPT_PREDICTOR)),
         (indicators, (DEGREES, BITS, SAVED_BITS, IN_CLUSTER)),
         (indicators + 1, (MEMBERS,)),
         (indicators * MOST_BONDS, (NEIGHBOURS, INTERACTIONS, BOND_CHANCES)),
