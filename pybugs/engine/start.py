@@ -28,8 +28,14 @@ from pybugs.plan.density import cells_written
 from pybugs.plan.posterior import Posterior
 
 _SHRINKINGS = 8  # of the noise in cells that spoil a term, since a slope of 1 may overflow
+_MOST_REDRAWS, _REDRAWING_WORK, _TERM_OVERHEAD = 7, 200_000, 1000  # the work is counted in rows
 _REACH = 0.75  # of the way from a typical value to the nearest bound
 _TOLERATED = 25  # how far a term's log density may fall, besides a multiple of its own size
+
+
+def _score(values: np.ndarray) -> float:
+    """How well a state fits, counting a rule that it breaks as a poor term."""
+    return float(np.where(values > -np.inf, values.clip(-1e200, 0), -_TOLERATED).sum())
 
 
 class Starts:
@@ -117,19 +123,21 @@ class Starts:
     ) -> tuple[np.ndarray, np.ndarray]:
         """A state around the typical one, as far from it as no term minds, and its terms."""
         state = new_state(self.memory, random.bit_generator)
-        state[self._given], noise = given, random.uniform(-1, 1, len(given))
-        noise[~self._whole] *= _REACH
+        state[self._given] = given
         if (key := given.tobytes()) not in self._central:
-            self._central = {key: self._try(state, 0 * noise)}
-        lowest = self._central[key] - _TOLERATED - 3 * np.abs(self._central[key])
-        values = self._try(state, noise)
+            self._central = {key: self._try(state, np.zeros(len(given)))}
+        central = self._central[key]
+        lowest = central - _TOLERATED - 3 * np.abs(central)
+        noise, values = self._best_of_few(state, random)
         if values.min(initial=0) == -np.inf:
             noise = self._rearranged(state, noise, values)
-            values = self._try(state, noise)
+            values = self._across_ranges(state, given, noise)
         for turn in range(_SHRINKINGS):
             if not (spoilt := values < lowest).any():
                 break
             blamed = self._above(spoilt) & (noise != 0)
+            if (blamed & self._whole).any() and _score(values) > 0.5 * _score(central):
+                break  # repairing this state is better than going back to the typical one
             # Discrete cells go first, or they would take every parameter's spread with them.
             if (blamed & self._whole).any() and turn < _SHRINKINGS // 2:
                 noise[blamed & self._whole] = 0
@@ -137,6 +145,40 @@ class Starts:
                 noise[blamed] *= 0.1 * ~self._whole[blamed]
             values = self._try(state, noise)
         return state, values
+
+    def _best_of_few(
+        self, state: np.ndarray, random: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Noise and its terms. Noise that fits very badly, as when counts explode, is redrawn."""
+        work = sum(term.count + _TERM_OVERHEAD for term in self.density.terms)
+        reach, tried = np.where(self._whole, 1, _REACH), []
+        for _ in range(1 + min(_REDRAWING_WORK // (work + 1), _MOST_REDRAWS)):
+            noise = reach * random.uniform(-1, 1, len(reach))
+            values = self._try(state, noise)
+            tried.append((noise, values))
+            if _score(values) >= -_TOLERATED * len(values):
+                break
+        best, values = max(tried, key=lambda one: _score(one[1]))
+        return best, values if best is noise else self._try(state, best)
+
+    @cached_property
+    def _places(self) -> np.ndarray:
+        return places_in_order(self.density.terms, self._chosen)
+
+    def _across_ranges(self, state: np.ndarray, given: np.ndarray, noise: np.ndarray) -> np.ndarray:
+        """The terms, with ordered cells spread over their whole range if that fits better."""
+        values = self._try(state, noise)
+        low, high = self.memory.low[self._chosen], self.memory.high[self._chosen]
+        at = np.isfinite(self._places + high - low) & np.isnan(given) & ~self._whole
+        if at.any():
+            share = 0.5 + 0.5 * self._places[at] * (0.8 + 0.2 * noise[0])
+            state[self._given[at]] = low[at] + (high - low)[at] * share
+            spread = self._try(state, noise)
+            if np.isinf(spread).sum() <= np.isinf(values).sum() and _score(spread) > _score(values):
+                return spread
+            state[self._given] = given
+            self._try(state, noise)
+        return values
 
     def _rearranged(self, state: np.ndarray, noise: np.ndarray, values: np.ndarray) -> np.ndarray:
         """The noise, put in order or moved to one side if that breaks far fewer rules.
@@ -148,7 +190,7 @@ class Starts:
         blamed = np.isin(variable, variable[self._above(values == -np.inf)]) & ~self._whole
         own, best, fewest = noise[blamed], noise, np.isinf(values).sum()
         orders = (own[np.lexsort((sign * own, variable[blamed]))] for sign in (1, -1))
-        places = places_in_order(self.density.terms, self._chosen)[blamed]
+        places = self._places[blamed]
         placed = np.where(np.isnan(places), own, places * (0.7 + 0.3 * noise[0]))
         for changed in (placed, *orders, 0.15 * own - 0.87, 0.15 * own + 0.87):
             if fewest and (changed != own).any():

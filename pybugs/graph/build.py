@@ -11,7 +11,7 @@ from pybugs.algebra.ragged import join
 from pybugs.algebra.workspace import Workspace
 from pybugs.errors import BugsError
 from pybugs.graph import forms  # noqa: F401  (it registers cut and the like)
-from pybugs.graph.checks import check_family
+from pybugs.graph.checks import check_family, check_indices
 from pybugs.graph.cycles import resolve_cycles
 from pybugs.graph.family import Family
 from pybugs.graph.fields import with_fields
@@ -56,6 +56,7 @@ def build_graph(
     resolve_cycles(graph)
     for family in graph.families:
         check_family(graph, family)
+    check_indices(graph)
     if ours and deviance and _DEVIANCE not in scope.variables:
         _add_deviance(scope)
     if ours and _DEVIANCE in scope.variables:

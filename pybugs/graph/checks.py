@@ -6,12 +6,15 @@ import numpy as np
 
 from pybugs.algebra.elementary import is_whole
 from pybugs.algebra.expr import TINY, Expr
+from pybugs.algebra.logic import maximum, minimum
 from pybugs.algebra.tensor import Tensor
 from pybugs.algebra.traverse import evaluate
+from pybugs.errors import BugsError
 from pybugs.graph.family import Condition, Family
 from pybugs.graph.graph import Graph
 from pybugs.graph.scope import Scope
 from pybugs.graph.variables import number
+from pybugs.library.discrete import CATEGORICAL
 from pybugs.syntax import Apply
 
 
@@ -26,11 +29,11 @@ def _first_failure(holds: Tensor) -> int | None:
 
 def check_family(graph: Graph, family: Family) -> None:
     scope, entry, value = graph.scope, family.distribution, family.value
-    for at, parameter in enumerate(family.parameters):
+    for position, parameter in enumerate(family.parameters):
         not_a_number = _first_failure(parameter.like(parameter.expr <= parameter.expr + 1e308))
         if not_a_number is not None and entry.function is None:
             row = int(parameter.row[not_a_number])
-            quoted = _quote(scope, family, at, row).replace("NA", "not a number")
+            quoted = _quote(scope, family, position, row).replace("NA", "not a number")
             raise family.refuse(f"{_name(graph, family, row)} has the parameter {quoted}", row)
     with scope.blaming(family.statement.right, family.frame):
         for condition in family.conditions():
@@ -45,6 +48,34 @@ def check_family(graph: Graph, family: Family) -> None:
         scope.warnings.append(
             f"{place}: {fraction}, so {entry.name} uses gamma functions for factorials"
         )
+
+
+def check_indices(graph: Graph) -> None:
+    """A node that is used as an index must be whole, and should keep within the array."""
+    scope, memory = graph.scope, graph.memory
+    if not scope.indices:
+        return
+    low, high, real = np.ones(memory.size), np.ones(memory.size), np.zeros(memory.size, bool)
+    for family in graph.families:
+        if not family.layout.shape:
+            real[family.cells] = not (family.distribution.discrete or family.observed.any())
+            first, last = family.distribution.ends(family.arguments)
+            ends = maximum(first, family.bounds[0]), minimum(last, family.bounds[1])
+            for table, end in zip((low, high), ends):
+                if end.op == "const" and not family.observed.any():
+                    table[family.cells] = np.nan_to_num(end.data, posinf=1)
+    for array, slot, frame, cells, extent in scope.indices:
+        if real[cells].any():
+            row = int(np.argmax(real[cells]))
+            reason = f"{graph.label(cells[row])} is continuous, so it is no index; round it"
+            raise BugsError(reason, slot.place, frame.note(row))
+        if (outside := (low[cells] < 1) | (high[cells] > extent)).any():
+            cell = cells[np.argmax(outside)]
+            value = number(low[cell] if low[cell] < 1 else high[cell])
+            scope.warnings.append(
+                f"{slot.place}: {graph.label(cell)} can be {value}, but this index of {array.name} "
+                f"runs from 1 to {extent}; other values count as impossible"
+            )
 
 
 def _name(graph: Graph, family: Family, row: int) -> str:
@@ -77,5 +108,7 @@ def _explain(graph: Graph, family: Family, condition: Condition, at: int) -> str
         return f"{stated}, but {entry.name} allows only values above 0"
     source = [k for k, parameter in enumerate(family.parameters) if parameter.expr is end]
     quoted = _quote(scope, family, source[-1], row) if source else number(limit)
+    if entry is CATEGORICAL and graph.memory.value[cell] == 0:
+        return f"{stated}, but dcat counts from 1; add 1 to categories that count from 0"
     side = "least" if condition.kind == "low" else "most"
     return f"{stated}, but {entry.name} allows at {side} {quoted}"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -202,7 +201,3 @@ def _summed(pieces: list[Tensor]) -> list[Tensor]:
     scalars = [piece for piece in pieces if not piece.shape]
     total = [scalars[0].like(add(*(piece.expr for piece in scalars)))] if scalars else []
     return [*total, *(piece for piece in pieces if piece.shape)]
-
-
-def bounds_of(low: Expr | None, high: Expr | None) -> Bounds:
-    return wrap(-math.inf if low is None else low), wrap(math.inf if high is None else high)

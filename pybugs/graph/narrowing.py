@@ -23,7 +23,7 @@ from pybugs.library.discrete import CATEGORICAL
 
 Interval = tuple[Any, Any]
 _PASSES = 4  # of bounds from one node to the next
-_INCREASING = {
+_INCREASING: dict[str, Any] = {
     "add": lambda *terms: sum(terms),
     "floor": np.floor,
     "maximum": np.maximum,

@@ -18,11 +18,11 @@ from pybugs.algebra.links import ordered_components
 from pybugs.algebra.memory import COMPUTED, KNOWN, UNDEFINED, UNKNOWN
 from pybugs.algebra.ragged import join
 from pybugs.algebra.steps import Plate
-from pybugs.algebra.tensor import Tensor
+from pybugs.algebra.tensor import MAX_ELEMENTS, Tensor
 from pybugs.errors import BugsError
 from pybugs.graph import relating
 from pybugs.graph.evaluation import run_on
-from pybugs.graph.scope import MAX_ELEMENTS, Pending, Scope, Selection
+from pybugs.graph.scope import Pending, Scope, Selection
 from pybugs.graph.variables import Frame, Variable
 from pybugs.library.function import conform
 from pybugs.syntax import Apply, Name, Node, Statement, names_in
@@ -223,7 +223,9 @@ class Placer:
             return
         order = np.argsort(cells, kind="stable")
         again = int(order[1:][np.diff(cells[order]) == 0].min())
-        owners = [(one, at) for one in placed for at in np.flatnonzero(one.cells == cells[again])]
+        owners = [
+            (one, int(at)) for one in placed for at in np.flatnonzero(one.cells == cells[again])
+        ]
         (first, _), (second, at) = owners[:2]
         if first is not second:
             line = first.statement.target.place.line

@@ -7,17 +7,17 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pybugs.algebra.logic import maximum, minimum
 from pybugs.algebra.memory import COMPUTED, KNOWN, UNKNOWN
 from pybugs.algebra.steps import Plate
 from pybugs.algebra.tensor import Tensor
 from pybugs.errors import BugsError, suggestion
-from pybugs.graph.family import Family, argument, bounds_of
+from pybugs.graph.bounding import cell_constraints, censored, truncated
+from pybugs.graph.family import Family, argument
 from pybugs.graph.scope import FORMS, Scope
 from pybugs.graph.variables import Frame, counted
 from pybugs.library import DISTRIBUTIONS, FUNCTIONS, Distribution, ShapeError
 from pybugs.library.discrete import BERNOULLI, POISSON
-from pybugs.library.distribution import UNBOUNDED, Bounds, reading_for
+from pybugs.library.distribution import reading_for
 from pybugs.library.function import broadcast, conform, expect, with_rank
 from pybugs.library.refused import refusal
 from pybugs.library.relations import LOG_LIKELIHOOD, elements_of
@@ -124,61 +124,27 @@ def relate(graph: Graph, placed: Placed, is_literal: bool) -> list[Family]:
     trick = {BERNOULLI: 1, POISSON: 0}.get(entry)
     if is_literal and trick is not None and (memory.value[placed.cells] == trick).all():
         family = replace(family, lenient=True)
-    observed = family.observed
-    seen = replace(family, distribution=entry.when_observed or entry)
-    families = [_with_truncation(scope, one) for one in seen.where(observed)]
-    for one in family.where(~observed):
-        families += _unobserved(graph, _with_truncation(scope, one))
-    return families
-
-
-def _bounds(scope: Scope, family: Family, kinds: str) -> Bounds:
-    low, high = UNBOUNDED
-    for bound in family.statement.bounds:
-        if bound.kind in kinds:
-            ends = (bound.low, bound.high)
-            first, last = bounds_of(*(e and scope.number(e, family.frame, "a bound") for e in ends))
-            low, high = maximum(low, first), minimum(high, last)
-    return low, high
-
-
-def _with_truncation(scope: Scope, family: Family) -> Family:
-    bounds, entry = _bounds(scope, family, "T"), family.distribution
-    if entry.log_tails is None and bounds != UNBOUNDED:
-        fixed = all(x.pure for x in (*bounds, *(p.expr for p in family.parameters)))
-        if entry.proper and not fixed:
-            reason = f"{entry.name} cannot be renormalised to T(,); I(,) bounds it without that"
-            raise BugsError(reason, family.statement.bounds[0].place)
-        return replace(family, limits=bounds)
-    return replace(family, truncation=bounds)
+    observed, is_array = family.observed, bool(family.layout.shape)
+    constraints = cell_constraints(graph, family) if is_array and placed.statement.bounds else []
+    seen = replace(family, distribution=entry.when_observed or entry).where(observed)
+    unseen = [part for one in family.where(~observed) for part in _unobserved(graph, one)]
+    if is_array or not placed.statement.bounds:
+        return [*seen, *unseen, *constraints]
+    bounded = (part for one in unseen for part in censored(scope, truncated(scope, one)))
+    return [*(truncated(scope, one) for one in seen), *bounded]
 
 
 def _unobserved(graph: Graph, family: Family) -> list[Family]:
-    scope, space, entry = graph.scope, graph.space, family.distribution
+    """The nodes that have a density: none for a function, and hidden ones for a constrained law."""
+    space, entry, shown = graph.space, family.distribution, family.cells
     if entry.function:
-        space.memory.kind[family.cells] = COMPUTED
-        space.steps.append(Plate(family.cells, entry.function(*family.arguments)))
+        space.memory.kind[shown] = COMPUTED
+        space.steps.append(Plate(shown, entry.function(*family.arguments)))
         return []
     if entry.constrain:
-        shown = family.cells
         family = replace(family, cells=space.memory.allocate(len(shown), UNKNOWN))
         space.memory.kind[shown] = COMPUTED
         graph.hidden.append((shown, family.cells))
-        with scope.blaming(family.statement.right, family.frame):
-            value = entry.constrain(family.value, *family.arguments)
-        space.steps.append(Plate(shown, value.expr))
-    low, high = _bounds(scope, family, "IC")
-    if (low, high) == UNBOUNDED:
-        return [family]
-    limited = replace(
-        family, limits=(maximum(family.limits[0], low), minimum(family.limits[1], high))
-    )
-    censored = any(bound.kind == "C" for bound in family.statement.bounds)
-    if entry.log_tails is None or censored:
-        return [limited]
-    # With fixed parameters, JAGS reads I(,) as T(,), and for fixed bounds the two agree.
-    fixed = np.ones(family.count, bool)
-    for parameter in family.parameters:
-        fixed[parameter.row[~space.memory.known_rows(parameter.expr, parameter.count)]] = False
-    truncated = replace(family, truncation=limited.bounds)
-    return [*truncated.where(fixed), *limited.where(~fixed)]
+        with graph.scope.blaming(family.statement.right, family.frame):
+            space.steps.append(Plate(shown, entry.constrain(family.value, *family.arguments).expr))
+    return [family]

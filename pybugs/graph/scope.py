@@ -12,9 +12,9 @@ import numpy as np
 
 from pybugs.algebra.compound import pick
 from pybugs.algebra.expr import Expr, const, wrap
-from pybugs.algebra.memory import UNDEFINED
+from pybugs.algebra.memory import KNOWN, UNDEFINED
 from pybugs.algebra.ragged import expand_rows
-from pybugs.algebra.tensor import Tensor
+from pybugs.algebra.tensor import MAX_ELEMENTS, Tensor
 from pybugs.algebra.traverse import distinct_rows, evaluate, mixed
 from pybugs.algebra.workspace import Workspace
 from pybugs.errors import BugsError, suggestion
@@ -25,7 +25,6 @@ from pybugs.library.refused import refusal
 from pybugs.syntax import Apply, Loop, Name, Node, Number, names_in
 
 MAX_PASSES = 10_000_000  # through the loops around one statement
-MAX_ELEMENTS = 50_000_000  # of one variable, or of one expression in all its passes
 
 # Functions that need more than their arguments' values, such as `cut`.
 FORMS: dict[str, Callable[[Scope, Apply, Frame], Tensor]] = {}
@@ -62,6 +61,8 @@ class Scope:
         # Reads of cells that nothing had defined yet; a later statement still may.
         self._doubtful: list[tuple[Name, Frame, np.ndarray, np.ndarray]] = []
         self._frames: dict[tuple[Loop, ...], Frame] = {(): Frame()}
+        # Nodes that serve as indices: the array, the slot, its rows, their cells and the extent.
+        self.indices: list[tuple[Name, Node, Frame, np.ndarray, int]] = []
         self.bound: list[np.ndarray] = []  # the cells of bound variables, like x in F(x)
         self.deferred: list[Callable[[Any], None]] = []  # definitions that need the whole graph
         self.reports: list[tuple[Apply, np.ndarray]] = []  # cells that no density may read
@@ -289,12 +290,26 @@ class Scope:
         chosen = self.select(node, frame, extents)
         cells, blank = self.addresses(node, frame, chosen), chosen.blank
         if chosen.unknown:
+            self._note_indices(node, frame, chosen)
             strides = [int(np.prod(extents[axis + 1 :])) for axis in chosen.unknown]
             pairs = [(blank.spread(i), wrap(extents[axis])) for axis, i in chosen.unknown.items()]
             return blank.like(pick(cells, strides, [arg for pair in pairs for arg in pair]))
         if (undefined := memory.kind[cells] == UNDEFINED).any():
             self._doubtful.append((node, frame, blank.row[undefined], cells[undefined]))
         return blank.like(memory.read(cells))
+
+    def _note_indices(self, node: Name, frame: Frame, chosen: Selection) -> None:
+        """Check the rows in which an index that is partly unknown is known."""
+        memory = self.space.memory
+        for axis, index in chosen.unknown.items():
+            slot = node.slots[axis]
+            if slot and index.op == "load":
+                cells = np.broadcast_to(index.data, frame.count)
+                self.indices.append((node, slot, frame, cells, self.extents(node)[axis]))
+                known = np.flatnonzero(memory.kind[cells] == KNOWN)
+                if 0 < len(known) < frame.count:
+                    part = frame.take(known)
+                    self.addresses(node, part, self.select(node, part, self.extents(node)))
 
     def shape_of(self, node: Node, frame: Frame) -> Tensor:
         """A tensor whose shape alone counts, so that its cells need not be defined."""

@@ -117,7 +117,11 @@ def _syntax_error(source: Source, code: str, error: Any, opened: list[Place]) ->
         hint = _HINTS.get(place.text, _HINTS["else"])
     elif token is None and not code[start].isascii():
         hint = f"it is U+{ord(code[start]):04X}, perhaps from a word processor"
-    elif "COMMA" in expected and token.type in ("NAME", "NUMBER") and _inside(code, start):
+    elif (
+        "COMMA" in expected
+        and getattr(token, "type", "") in ("NAME", "NUMBER")
+        and _inside(code, start)
+    ):
         hint = "is a comma or an operator missing before it?"
     elif token == "=" and _inside(code, start):
         hint = "arguments go by position, and equality is written =="

@@ -31,7 +31,7 @@ def refusal(code, data=None):
 
 
 def sample(code, data=None, draws=2000, **options):
-    return pybugs.run(code, data, draws=draws, warmup=200, chains=2, seed=1, **options)
+    return pybugs.run(code, data, draws=draws, warmup=200, chains=2, seed=1, quiet=True, **options)
 
 
 def assert_mean(draws, expected, effective=None):

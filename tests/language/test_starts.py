@@ -102,3 +102,4 @@ def test_phases_whose_limits_interlock():
     found = start(code, {"y": np.linspace(4000, 100, 12)})
     in_turn = np.stack([found["begin"][:12], found["date"], found["end"]], axis=1).ravel()
     assert (np.diff(in_turn) < 0).all()
+    assert np.ptp(in_turn) > 2000

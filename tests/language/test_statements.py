@@ -79,6 +79,24 @@ def test_an_unknown_lag_makes_no_cycle():
     assert "depends on itself" in refusal(code.replace("t - lag", "t + 1 - lag"), {"w": [1, 1, 1]})
 
 
+def test_an_index_that_can_leave_its_array():
+    code = "for (i in 1:2) { z[i] ~ dbern(0.5)  y[i] ~ dnorm(m[z[i]], 1) }"
+    assert "z[1] can be 0" in build(code, {"m": [1, 2]}).scope.warnings[0]
+    assert "no m[0] (z[2] is 0)" in refusal(code, {"m": [1, 2], "z": [np.nan, 0]})
+
+
+def test_bounds_on_each_cell_of_a_vector():
+    code = """
+        for (i in 1:2) { x[i, 1:2] ~ dmnorm(c(0, 0), P) I(low[i, ], high[]) }
+        y[1:2] ~ dmnorm(c(0, 0), P) T(0,)"""
+    data = {"P": np.eye(2), "low": [[0, -50], [0, -50]], "high": [50, 0]}
+    fit = sample(code, data | {"x": [[np.nan, np.nan], [-1, np.nan]]})
+    half = np.sqrt(2 / np.pi)
+    assert_mean(fit["x"][..., 0, 0], half, effective=500)
+    assert_mean(fit["x"][..., 1], -half, effective=1000)
+    assert_mean(fit["y"], half, effective=1000)
+
+
 def test_a_long_recursion_of_constants():
     code = "x[1] <- 0  for (t in 2:100000) { x[t] <- x[t-1] + 2 }  for (i in 1:x[3]) { y[i] <- i }"
     found = computed(code)
@@ -125,8 +143,12 @@ def test_slices_by_name():
         ("model { z <- log(x[2])  z ~ dnorm(0, 1) }", r"x\[2\] is missing"),
         ("model { for (i in 1:x[2]) { y[i] <- 1 } }", r"x\[2\] is missing"),
         ("model { y <- y + 1 }", "y depends on itself"),
+        ("u ~ dunif(1, 2)  y <- x[u]", "u is continuous"),
+        ("for (i in 1:2) { x[i] ~ dcat(c(1, 1))  y[i] <- b[x[i], 2] }  b[2, 1] <- 0", "no b"),
+        ("z <- x[1] - 1  z ~ dcat(c(1, 1))", "dcat counts from 1"),
+        ("y[1:2] ~ dmnorm(c(0, 0), P) I(c(0, 2), 1)", r"y\[2\] has no room"),
         ("model { }", "no statements"),
     ],
 )
 def test_messages_name_the_cause(code, words):
-    assert re.search(words, refusal(code, {"x": [1, np.nan]}))
+    assert re.search(words, refusal(code, {"x": [1, np.nan], "P": np.eye(2)}))
