@@ -76,7 +76,7 @@ def test_loo_and_waic_agree_with_arviz(nodal):
     values = nodal.log_likelihood()["y"]
     flat, found = values.reshape(-1, 53).T, nodal.criteria(refit=False)
     theirs = arviz.loo(nodal.to_arviz(log_likelihood=True), pointwise=True, reff=1.0)
-    elpd, k, _ = importance.leave_one_out(np.ascontiguousarray(flat))
+    elpd, k = importance.pointwise_figures(np.ascontiguousarray(flat))[3:5]
     their_elpd = theirs.loo_i if hasattr(theirs, "loo_i") else theirs.elpd_i
     assert elpd == pytest.approx(np.asarray(their_elpd), abs=2e-3)
     assert k == pytest.approx(np.asarray(theirs.pareto_k), abs=0.03)

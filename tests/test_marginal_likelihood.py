@@ -60,8 +60,9 @@ def test_estimators_on_independent_draws_of_a_known_density():
 
 def over_m(log_likelihood):
     """The marginal likelihood when m ~ dgamma(2, 1)."""
-    area = integrate.quad(lambda m: np.exp(log_likelihood(m).sum() + 20) * m * np.exp(-m), 0, 20, epsabs=0)
-    return math.log(area[0]) - 20
+    top = log_likelihood(2).sum()
+    area = integrate.quad(lambda m: np.exp(log_likelihood(m).sum() - top) * m * np.exp(-m), 0, 30)
+    return math.log(area[0]) + top
 
 
 def hierarchical(m):
@@ -91,6 +92,13 @@ EXACT = {
 def test_bridge_sampling_keeps_every_constant(line):
     found = criteria(f"model {{ for (i in 1:12) {{ {line} }}  m ~ dgamma(2, 1) }}", {"y": Y})
     assert_near(found, "log_ml", over_m(EXACT[line]))
+
+
+def test_bridge_sampling_over_many_random_effects():
+    text = """model { for (i in 1:144) { y[i] ~ dpois(exp(u[i]))  u[i] ~ dnorm(1, m) }
+                      m ~ dgamma(2, 1) }"""
+    exact = over_m(lambda m: 12 * lognormal_poisson(m))
+    assert_near(criteria(text, {"y": np.tile(Y, 12)}), "log_ml", exact)
 
 
 def test_dirichlet_and_wishart_priors():

@@ -15,7 +15,8 @@ from pybugs.criteria.importance import log_mean_error, log_mean_exp
 LogDensity = Callable[[np.ndarray], np.ndarray]  # of a matrix with a row for each point
 LOG_TWO_PI = math.log(2 * math.pi)
 _FEW_VALUES = 32  # a discrete unknown with more is treated like a continuous one
-_SHRINKAGES = (1e-6, 0.03, 0.1, 0.3, 1.0)  # of correlations, when draws are scarce
+_CLEAR = 3.5  # standard errors
+_ALWAYS_KEPT = 12
 _ELLIPSOID = 0.95
 _STEP = 0.02  # of finite differences, in posterior standard deviations
 
@@ -32,27 +33,38 @@ class Estimate(NamedTuple):
 @dataclass(frozen=True)
 class Normal:
     mean: np.ndarray
-    root: np.ndarray  # of the covariance
+    root: np.ndarray  # of the covariance; triangular
 
     @classmethod
-    def fitted(cls, points: np.ndarray, shrinkage: float = 0) -> Normal:
+    def fitted(cls, points: np.ndarray) -> Normal:
         mean = points.mean(axis=0)
         centred = points - mean
-        covariance = centred.T @ centred / (len(points) - 1)
-        covariance += shrinkage * (np.diag(np.diag(covariance)) - covariance)
         try:
-            return cls(mean, np.linalg.cholesky(covariance))
+            return cls(mean, np.linalg.cholesky(centred.T @ centred / (len(points) - 1)))
         except np.linalg.LinAlgError:
             raise Unavailable("the draws do not move in every direction") from None
 
     @classmethod
     def predicting(cls, points: np.ndarray, relative_ess: float) -> Normal:
-        """With the shrinkage under which most of the points best predict the rest."""
-        if len(points) * relative_ess > 20 * points.shape[1]:
+        """Where draws are scarce, each coordinate is regressed on just the later ones that matter.
+
+        Random effects come first, and so depend on their neighbours and the hyperparameters.
+        """
+        effective, size = len(points) * relative_ess, points.shape[1]
+        if effective > 50 * size:
             return cls.fitted(points)
-        most, rest = np.split(points, [3 * len(points) // 4])
-        scores = [cls.fitted(most, share).log_density(rest).mean() for share in _SHRINKAGES]
-        return cls.fitted(points, _SHRINKAGES[int(np.argmax(scores))])
+        full = cls.fitted(points[:, ::-1])
+        covariance, whitening = full.root @ full.root.T, full._whitening.T
+        # Row by row, the precision of each coefficient in the regression on all that came before.
+        errors = np.sqrt(np.cumsum(whitening**2, axis=0) / effective)
+        sparse = np.zeros((size, size))
+        for at in range(size):
+            kept = np.flatnonzero(abs(whitening[at, :at]) > _CLEAR * errors[at - 1, :at])
+            kept = np.union1d(kept, np.arange(min(at, _ALWAYS_KEPT)))
+            slopes = np.linalg.solve(covariance[np.ix_(kept, kept)], covariance[kept, at])
+            spread = math.sqrt(max(covariance[at, at] - slopes @ covariance[kept, at], 1e-300))
+            sparse[at, kept], sparse[at, at] = -slopes / spread, 1 / spread
+        return cls(full.mean[::-1], np.linalg.inv(sparse)[::-1, ::-1])
 
     @cached_property
     def log_peak(self) -> float:

@@ -18,7 +18,8 @@ from pybugs.criteria.observations import Observations, is_trick, names_of
 from pybugs.criteria.pointwise import Pointwise, Replication, conditional, gather
 from pybugs.criteria.result import USUAL, Criteria, key_of
 from pybugs.criteria.sample import Sample, sample_of
-from pybugs.criteria.validation import doubts, refits
+from pybugs.criteria.validation import REFIT, doubts, refits
+from pybugs.engine.record import WORK_DONE
 from pybugs.errors import BugsError
 from pybugs.graph import Family
 
@@ -27,7 +28,8 @@ if TYPE_CHECKING:
 
 # What is done unasked stays cheap beside the run itself.
 _MOST_DRAWS = 40_000
-_USUAL_REFITS = 6
+_USUAL_REFITS = 8
+_REFIT_OVERHEAD = 1.5e8  # operations that take as long as setting a refit up
 _USUAL_REFIT_SIZE = 2000  # observations and unknowns
 _USUAL_MARGINAL_SIZE = 2000  # observations
 _MARGINAL_VALUES = 100_000  # observations × draws
@@ -63,7 +65,8 @@ def criteria_of(
             found.add("bic", size * math.log(len(observations)) - 2 * highest)
         if families and marginal is not False:
             _marginal_figures(found, sample, families, home, bool(marginal))
-        _leave_one_out(found, sample, refit if fit.converged else bool(refit), jobs)
+        most = _affordable_refits(fit, observations) if refit is None else refit * len(observations)
+        _leave_one_out(found, sample, most, jobs)
     everything = observations if nodes is None else Observations(fit.model.posterior)
     estimates = MarginalLikelihood(everything, sample)
     for method in chosen:
@@ -170,18 +173,25 @@ def _marginal_figures(
             _dic(found, -2 * pointwise.mean.sum(), -2 * at_means, "_marginal")
 
 
-def _leave_one_out(found: Criteria, sample: Sample, refit: bool | None, jobs: int | None) -> None:
+def _affordable_refits(fit: Fit, observations: Observations) -> int:
+    """By counted work, since a clock would make the figures differ between runs of one seed."""
+    if not fit.converged or len(observations) + len(observations.posterior.cells) > _USUAL_REFIT_SIZE:
+        return 0
+    sweeps = REFIT.chains * (REFIT.warmup + REFIT.draws)
+    work = sweeps * fit.record.per_draw(WORK_DONE).mean() / fit.settings.thin
+    return int(_USUAL_REFITS / (1 + work / _REFIT_OVERHEAD))
+
+
+def _leave_one_out(found: Criteria, sample: Sample, most: int, jobs: int | None) -> None:
     """Both kinds of likelihood estimate the same predictive density, so one refit mends both."""
     observations, best = found.observations, found.best
-    doubtful = np.flatnonzero(best.pareto_k > found.largest_k)
-    small = len(observations) + len(sample.cells) <= _USUAL_REFIT_SIZE
+    worst = np.argsort(-best.pareto_k)[: (best.pareto_k > found.largest_k).sum()]
+    doubtful, folds = np.sort(worst[:most]), []
+    try:
+        folds = list(refits(observations, sample, list(doubtful[:, None]), jobs=jobs))
+    except BugsError as error:
+        found.notes.append(f"no observation was refitted: {error.reason}")
     versions = {"": found.conditional, "_marginal": found.marginal}
-    folds = []
-    if refit or (refit is None and small and len(doubtful) <= _USUAL_REFITS):
-        try:
-            folds = list(refits(observations, sample, list(doubtful[:, None]), jobs=jobs))
-        except BugsError as error:
-            found.notes.append(f"no observation was refitted: {error.reason}")
     found.notes += doubts(folds)
     for suffix, pointwise in versions.items():
         if pointwise is None:

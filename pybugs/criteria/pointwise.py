@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import os
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from pybugs.algebra.ragged import join
-from pybugs.criteria.importance import leave_one_out, log_mean_exp
+from pybugs.criteria.importance import pointwise_figures
 from pybugs.criteria.observations import Observations
 from pybugs.criteria.replicates import Replicates, can_replicate, check_size
 from pybugs.criteria.sample import Sample, sample_of
@@ -19,6 +22,7 @@ if TYPE_CHECKING:
 
 _REPLICATES = 2_000_000  # over all cells; sums over many cells need few draws of each
 _FEWEST_REPLICATES = 400
+_MOST_THREADS = 4  # each holds a block
 
 
 @dataclass
@@ -50,14 +54,21 @@ def gather(
     blocks: Iterator[tuple[np.ndarray, np.ndarray]], count: int, sample: Sample,
     watchers: Sequence[Watcher] = (),
 ) -> Pointwise:  # fmt: skip
-    columns = np.empty((6, count))
-    for positions, values in blocks:
-        with np.errstate(all="ignore"):
-            moments = values.mean(axis=1), values.var(axis=1, ddof=len(sample) > 1)
-        smoothed = leave_one_out(values, sample.relative_ess)
-        columns[:, positions] = log_mean_exp(values), *moments, *smoothed
-        for watch in watchers:
-            watch(positions, values)
+    columns, threads = np.empty((6, count)), min(os.cpu_count() or 1, _MOST_THREADS)
+    running: deque[Future[None]] = deque()
+
+    def fill(positions: np.ndarray, values: np.ndarray, relative_ess: float) -> None:
+        columns[:, positions] = pointwise_figures(values, relative_ess)
+
+    with ThreadPoolExecutor(threads) as pool:
+        for positions, values in blocks:
+            running.append(pool.submit(fill, positions, values, sample.relative_ess))
+            for watch in watchers:
+                watch(positions, values)
+            if len(running) > threads:
+                running.popleft().result()
+        for future in running:
+            future.result()
     log_mean, mean, variance, elpd_loo, k, log_cpo = columns
     return Pointwise(log_mean, mean, variance, elpd_loo, k, log_cpo, np.zeros(count, bool))
 
