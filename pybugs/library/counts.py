@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from pybugs.algebra import draws
-from pybugs.algebra.elementary import ceil, exp, is_whole, log, log1p, polynomial, softplus
+from pybugs.algebra.elementary import ceil, exp, is_whole, log, log1p, softplus
 from pybugs.algebra.expr import Expr, Operand, add, wrap
 from pybugs.algebra.logic import clip, equal, maximum, minimum, times, where
 from pybugs.algebra.special import log_rising
@@ -63,9 +63,9 @@ def _log_zeta(a: Expr, start: Operand) -> Expr:
     terms = [exp(-a * log1p(j / first)) for j in range(direct + 1)]
     end, rising, corrections = first + direct, a, []
     for k, coefficient in enumerate(_CORRECTIONS):
-        corrections.append(coefficient * rising)
+        corrections.append(coefficient * rising * end ** (-2 * k - 1))
         rising = rising * (a + 2 * k + 1) * (a + 2 * k + 2)
-    rest = end / (a - 1) + 0.5 + polynomial(end**-2, corrections) / end
+    rest = end / (a - 1) + 0.5 + add(*corrections)
     return log(add(*terms[:-1], terms[-1] * rest)) - a * log(first)
 
 
@@ -237,6 +237,6 @@ reparameterised(
     _PICKED.about,
     _PICKED.parameters,
     lambda p, a, b: (p,),
-    constrain=lambda raw, p, a, b: where(raw, a, b),
+    constrain=lambda raw, p, a, b: raw.like(where(raw.expr, a, b)),
     when_observed=_PICKED,
 )

@@ -177,7 +177,7 @@ def reparameterised(
     leading = {"log_density": 1, "log_tails": 1, "edge_mass": 1, "quantile": 2}
     leading |= dict.fromkeys(("support", "draw", "typical", "shape"), 0)
     own = {field: getattr(base, field) for field in leading}
-    changed = {
+    changed: dict[str, Any] = {
         field: converting(f, leading[field]) for field, f in own.items() if f and f is not anywhere
     }
     changed |= {"aliases": (), "rules": (), "fits": None} | rest

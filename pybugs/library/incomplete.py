@@ -16,7 +16,7 @@ from pybugs.algebra.special import lgamma, log_rising
 from pybugs.library.distribution import both_tails
 from pybugs.native import Routine, routine
 
-_STEPS = 100_000
+_STEPS = 1_000_000
 _CLOSE = 1e-15
 
 

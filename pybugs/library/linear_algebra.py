@@ -29,7 +29,7 @@ def halvings(a: Cells, n: int) -> int:
 
 @routine
 def exponentiate(a: Cells, n: int, squarings: int, result: Cells, work: Cells) -> None:
-    """Taylor's series of a / 2^squarings, squared back. The identity is added last, for accuracy."""
+    """Taylor's series of a / 2^squarings, squared back; the identity is added last."""
     size = n * n
     for k in range(size):
         result[k] = 0.0

@@ -197,7 +197,7 @@ distribution(
 _DEFINITE = Rule(lambda x, *_: _is_definite(x), "allows only symmetric positive definite matrices")
 distribution(
     "dscaled.wishart",
-    "a precision matrix whose standard deviations are half-t with scales a and k degrees of freedom",
+    "a precision matrix whose deviations are half-t with scales a and k degrees of freedom",
     {"a": POSITIVE.array(), "k": POSITIVE},
     rank=2,
     shape=lambda a, k: (a.sizes, a.sizes),

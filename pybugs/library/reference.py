@@ -1,4 +1,4 @@
-"""The reference page, made from the tables: `python -m pybugs.library.reference docs/reference.md`."""
+"""The reference page: `python -m pybugs.library.reference docs/reference.md` rebuilds it."""
 
 from __future__ import annotations
 

@@ -177,7 +177,8 @@ def _summing_to_zero(
     constrain: Formula = _centred, **rest: Any,
 ) -> Distribution:  # fmt: skip
     """`hidden` is the log density of what `constrain` removes."""
-    rest = {"rank": 1, "shape": _areas, "proper": False} | rest
+    usual: dict[str, Any] = {"rank": 1, "shape": _areas, "proper": False}
+    rest = usual | rest
     return distribution(
         name,
         about,

@@ -106,7 +106,7 @@ def _skew(alpha: Expr, beta: Expr) -> Expr:
     return 0.5 * math.pi * beta * minimum(alpha, 2 - alpha)
 
 
-def _outwards(x: Expr, alpha: Expr, beta: Expr, location: Expr, scale: Expr, tail: int) -> Expr:
+def _outwards(tail: int, x: Expr, alpha: Expr, beta: Expr, location: Expr, scale: Expr) -> Expr:
     eta = where(x < location, -1, 1) * _skew(alpha, beta)
     return _stable_log(alpha, eta, abs(x - location) / scale, tail)
 
@@ -128,8 +128,8 @@ distribution(
         "location": REAL,
         "scale": POSITIVE,
     },
-    log_density=lambda x, *own: _outwards(x, *own, 0) - log(own[3]),
-    log_tails=lambda x, *own: both_tails(x < own[2], _outwards(x, *own, 1)),
+    log_density=lambda x, *own: _outwards(0, x, *own) - log(own[3]),
+    log_tails=lambda x, *own: both_tails(x < own[2], _outwards(1, x, *own)),
     draw=_draw,
     typical=lambda alpha, beta, location, scale: location + beta * scale,
 )

@@ -140,7 +140,7 @@ array_function("max", "the largest", lambda *x: reduce(logic.maximum, (part.max(
 array_function("min", "the smallest", lambda *x: reduce(logic.minimum, (part.min() for part in x)))
 array_function("mean", "the mean", lambda x: x.mean())
 array_function("sd", "the standard deviation, dividing by n - 1", _sd)
-array_function("inprod", "the sum of products of elements", _inner_product)
+array_function("inprod inprod2", "the sum of products of elements", _inner_product)
 array_function("sort", "v in increasing order", lambda v: matrices.sort(v.shaped(v.sizes)))
 array_function("order", "the indices that sort v", lambda v: matrices.order(v))
 array_function("rank", "the ranks, ties by position", lambda v: matrices.order(matrices.order(v)))

@@ -138,7 +138,7 @@ SCALARS = {
         [(1, 4, 0.3), (-2, 0, 5)],
     ),
     "dscaled.gamma": (lambda a, k: st.f(k, 1, scale=a**-2), [(5, 1), (0.3, 4)]),
-    "dnormmix": (Mixture, [([-2, 0, 5], [1, 9, 0.2], [1, 2, 1]), ([1, 2, 3], [4, 4, 4], [5, 1, 1])]),
+    "dnormmix": (Mixture, [([-2, 0, 5], [1, 9, 0.2], [1, 2, 1]), ([1, 2, 3], [4] * 3, [5, 1, 1])]),
     "dbs": (lambda a, b: st.fatiguelife(a, scale=b), SHAPES),
     "dburrX": (lambda a, r: st.exponweib(a, 2, scale=1 / r), SHAPES),
     "dburrXII": (lambda a, b: st.burr12(b, a), SHAPES),

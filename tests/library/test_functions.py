@@ -64,7 +64,7 @@ SMOOTH = [
     ("mean", (A,), np.mean),
     ("sd", (W,), lambda v: v.std(ddof=1)),
     ("geometric.mean", (V,), stats.gmean),
-    ("inprod", (V, W), np.dot),
+    *same("inprod inprod2", np.dot, V, W),
     ("%*%", (A, P), np.matmul),
     ("sort", (W,), np.sort),
     ("ranked", (W, Fixed(3)), lambda v, k: 2),
