@@ -38,6 +38,8 @@ class Function:
     elementwise: bool
     caution: Callable[..., str | None] | None = None  # (*tensors) -> a warning for the user
     arguments: tuple[str, ...] | None = None  # their names, where the formula's own do not serve
+    # The arguments after the first may come with fewer rows, followed by each row's place there.
+    has_tables: bool = False
     derived: bool = False  # made from the table of distributions
 
     @cached_property

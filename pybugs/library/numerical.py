@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -72,24 +73,24 @@ def _tables(xs: Tensor, ys: Tensor) -> tuple[Tensor, Tensor]:
     return xs, ys
 
 
-def _interpolate(x: Tensor, xs: Tensor, ys: Tensor) -> Expr:
+def _interpolate(x: Tensor, xs: Tensor, ys: Tensor, which: Any = slice(None)) -> Expr:
+    """`which` gives each row of x its row of the tables."""
     point, (xs, ys) = number(x, "x"), _tables(xs, ys)
     if xs.expr.op == ys.expr.op == "const":
         # Passing the address keeps the table out of the dependence between cells.
-        rows = np.stack([xs.distinct()[1], ys.distinct()[1]])
-        _, first, back = np.unique(rows, axis=1, return_index=True, return_inverse=True)
-        starts = concatenate([xs.take(first), ys.take(first)]).first_cells()[back.ravel()]
-        parts = [x.scalar(part) for part in (point, const(starts), const(xs.sizes))]
-        return concatenate(parts).call(LOOK_UP).expr
+        tables, back = concatenate([xs, ys]).distinct()
+        where_and_size = const(tables.first_cells()[back][which]), const(xs.sizes[which])
+        return concatenate([x.scalar(part) for part in (point, *where_and_size)]).call(LOOK_UP).expr
+    xs, ys = (table.take(np.arange(table.rows)[which]) for table in (xs, ys))
     at = clip(xs.like(xs.expr <= xs.spread(point)).sum(), 1, xs.sizes - 1.0)
     share = clip((point - xs.element(at)) / (xs.element(at + 1) - xs.element(at)), 0, 1)
     return (1 - share) * ys.element(at) + share * ys.element(at + 1)
 
 
-def _outside_grid(x: Tensor, xs: Tensor, ys: Tensor) -> str | None:
+def _outside_grid(x: Tensor, xs: Tensor, ys: Tensor, which: Any = slice(None)) -> str | None:
     if x.expr.op == xs.expr.op == "const":
-        grid, point = fixed_values(xs, "the grid"), fixed_values(x, "x")
-        outside = (point < grid[xs.starts[:-1]]) | (point > grid[xs.starts[1:] - 1])
+        grid, point = fixed_values(xs, "the grid"), fixed_values(with_rank(x, 0, "x"), "x")
+        outside = (point < grid[xs.starts[:-1][which]]) | (point > grid[xs.starts[1:][which] - 1])
         if outside.any():
             return (
                 f"{point[np.argmax(outside)]:g} is outside the grid, so interp.lin gives the end "
@@ -154,6 +155,8 @@ array_function(
     "linear interpolation of ys over the increasing grid xs; the end value outside it",
     _interpolate,
     caution=_outside_grid,
+    arguments=("x", "xs", "ys"),
+    has_tables=True,
 )
 array_function("mexp", "the matrix exponential", lambda m: matrix_exponential(square(m)))
 array_function("matrix.pow", "a matrix to a fixed whole power", _matrix_power)
