@@ -7,11 +7,11 @@ from collections.abc import Mapping
 import numpy as np
 
 from pybugs.algebra.memory import UNKNOWN
-from pybugs.errors import BugsError
+from pybugs.errors import BugsError, suggestion
 from pybugs.graph.build import build_graph, literal_names
 from pybugs.graph.evaluation import run_on
 from pybugs.graph.graph import Graph
-from pybugs.syntax import Text, names_in
+from pybugs.syntax import Statement, Text, names_in
 
 _MOST_LISTED = 12
 
@@ -29,8 +29,7 @@ def graph_of(
     parts = (part for statement in statements for part in statement.parts)
     used = {name.name for name in names_in(*parts, *text.declared)}
     if unused := [name for name in data if name not in used]:
-        more = f" and {len(unused) - _MOST_LISTED} more" * (len(unused) > _MOST_LISTED)
-        warnings.append(f"the model does not use the data {', '.join(unused[:_MOST_LISTED])}{more}")
+        warnings.append(_unused(unused, statements, data))
     literal, data = literal_names(statements, data), dict(data)
     if text.data:
         block = build_graph(text.data, data, text.declared)
@@ -42,6 +41,23 @@ def graph_of(
     graph = build_graph(text.model, data, text.declared, literal, deviance)
     graph.scope.warnings[:] = dict.fromkeys([*warnings, *graph.scope.warnings])
     return graph, data
+
+
+def _unused(names: list[str], statements: list[Statement], data: Mapping[str, np.ndarray]) -> str:
+    """A warning; but a heading in the wrong case, which would leave only the prior, is refused."""
+    random = {one.target.name: one.target for one in statements if one.random}
+    computed = {one.target.name for one in statements if not one.random}
+    if not random.keys() & (data.keys() | computed):
+        for name, target in random.items():
+            if twins := [other for other in names if other.lower() == name.lower()]:
+                reason = (
+                    f"nothing is observed: the data have {twins[0]}, not {name}, and case matters"
+                )
+                raise BugsError(reason, target.place)
+    hints = (suggestion(name, sorted(random.keys() - data.keys())) for name in names[:_MOST_LISTED])
+    more = f" and {len(names) - _MOST_LISTED} more" * (len(names) > _MOST_LISTED)
+    listed = ", ".join(names[:_MOST_LISTED])
+    return f"the model does not use the data {listed}{more}{next(filter(None, hints), '')}"
 
 
 def _simulate(block: Graph, seed: int) -> None:

@@ -42,6 +42,12 @@ def test_a_loose_range_is_read_as_in_bugs_with_a_warning():
     assert graph.scope.warnings[1] == "the model does not use the data spare"
 
 
+def test_data_under_a_name_that_nearly_fits():
+    code = "count ~ dpois(m)  m ~ dexp(1)"
+    assert build(code, {"counts": 1}).scope.warnings[0].endswith("did you mean count?")
+    assert "the data have Count, not count" in refusal(code, {"Count": 1})
+
+
 def test_one_number_serves_as_a_vector_and_the_reverse():
     assert computed("x <- y[1] + sum(y[]) + n", {"y": 5, "n": [1]})["x"] == 11
 
