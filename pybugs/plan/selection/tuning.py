@@ -18,7 +18,7 @@ _MOVES_PER_INDICATOR = 3
 _WEAKEST_BOND = 0.1
 _FEWEST_SWEEPS = 10  # to average over; a shorter window is added to the next
 _MOST_BLOCKS = 12
-_JUMP_SHARE = 0.3
+_JUMP_SHARE = 0.7  # of the work of the blocks, at most
 _VANISHING = 1e-8  # of a prior's precision: enough for the likelihood to have a maximum
 
 
@@ -136,9 +136,8 @@ class SelectionTuner:
         count, places = len(self.indicators), self.places
         tightness = state[places[layout.TIGHTNESS][0]]
         # The share of a fresh draw that one block is worth.
-        progress = (
-            (tally[layout.BLOCKS_ACCEPTED] + 1) / (tally[layout.BLOCKS_TRIED] + 1) / tightness
-        )
+        progress = (tally[layout.BLOCKS_ACCEPTED] + 1) / (tally[layout.BLOCKS_TRIED] + 1)
+        progress /= tightness
         blocks = round(1 / max(progress, 1 / _MOST_BLOCKS))
         moves = count * max(_MOVES_PER_INDICATOR / blocks, 1)
         # Jumps free the chain from models that the surrogate undervalues, but cost far more.
@@ -146,7 +145,8 @@ class SelectionTuner:
         if tally[layout.JUMPS_TRIED] and tally[layout.BLOCKS_TRIED]:
             block_work = tally[layout.BLOCK_WORK] / tally[layout.BLOCKS_TRIED]
             affordable = blocks * block_work * tally[layout.JUMPS_TRIED] / tally[layout.JUMP_WORK]
-        jumps = min(_JUMP_SHARE * (1 - progress) * affordable, count) if tally.any() else 1
+        share = _JUMP_SHARE * (1 - progress) ** 2
+        jumps = min(share * affordable, count) if tally.any() else 1
         if self.moves != "clusters" and not self.sampler.exact:
             blocks, jumps = 0, count
         state[places[layout.MIX]] = np.cumsum(_MIXES[self.moves])

@@ -48,7 +48,7 @@ from pybugs.samplers.selection.moves import flip
 from pybugs.samplers.selection.search import search
 
 _WANTED_ACCEPTANCE = 0.45
-_ADAPTATION_RATE = 0.05
+_ADAPTATION_RATE = 0.02
 _TIGHTEST = 200.0
 _CAUTIOUS_SHARE = 0.2  # of blocks are tighter still, for where the surrogate is at its worst
 _CAUTION = 3.0
