@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from pybugs.algebra.ragged import join
 from pybugs.errors import BugsError
-from pybugs.plan.selection.structure import find_structure, two_valued
+from pybugs.plan.selection.structure import find_structures, two_valued
 from pybugs.results.diagnostics import FIGURES, figures
 from pybugs.results.table import Table, figure
 
@@ -58,11 +58,15 @@ def selection_of(fit: Fit, models: int = 5) -> Selection | None:
     if not isinstance(models, int | np.integer) or models < 0:
         raise BugsError(f"models must be a whole number, 0 or more, not {models!r}")
     graph, density = fit.model.graph, fit.model.posterior.density
-    structure = find_structure(density) if fit.length else None
-    if structure is None:
+    if not fit.length or not len(binary := two_valued(density)):
         return None
+    # Inlining narrows ranges in the memory, which the model's own plan must not see.
+    space = replace(density.space, memory=density.space.memory.copy())
+    if not (structures := find_structures(replace(density, space=space))):
+        return None
+    own = join([one.indicators.cells for one in structures])
+    including = join([one.variants.including_values() for one in structures])
     # An indicator that the general samplers move still belongs with the rest of its variable.
-    own, binary = structure.indicators.cells, two_valued(density)
     variables = [v for v in graph.variables.values() if np.isin(own, v.cells).any()]
     cells = np.intersect1d(join([variable.cells for variable in variables]), binary)
     nearest = np.abs(cells[:, None] - own).argmin(axis=1)
@@ -73,7 +77,7 @@ def selection_of(fit: Fit, models: int = 5) -> Selection | None:
     else:
         columns = np.searchsorted(fit.model.posterior.cells, cells)
         draws = np.moveaxis(fit.unknown_draws()[:, :, columns], 2, 0)
-    included = draws == structure.variants.including_values()[nearest, None, None]
+    included = draws == including[nearest, None, None]
     errors = figures(np.ascontiguousarray(included, float))[:, FIGURES.index("mcse")]
     flat = included.reshape(len(cells), -1).T
     _, first, counts = np.unique(

@@ -47,11 +47,13 @@ def models(count=P):
     return map(np.array, itertools.product((0, 1), repeat=count))
 
 
-def linear(g, gates=None, covariance=None, mean=0.0, noise=1.0, log_prior=0.0, effects=0.0):
-    """The case of y ~ N(a + X (gates × b), noise), with a ~ N(0, 4)."""
+def linear(
+    g, gates=None, covariance=None, mean=0.0, noise=1.0, log_prior=0.0, effects=0.0, intercept=4
+):
+    """The case of y ~ N(a + X (gates × b), noise), where `intercept` is a's variance."""
     design, mean = X * (g if gates is None else gates), np.broadcast_to(mean, P)
     covariance = np.eye(P) if covariance is None else covariance
-    total = design @ covariance @ design.T + 4 + np.eye(N) * noise
+    total = design @ covariance @ design.T + intercept + np.eye(N) * noise
     total += effects * (GROUP[:, None] == GROUP)
     fitted = mean + covariance @ design.T @ np.linalg.solve(total, Y - design @ mean)
     return stats.multivariate_normal(design @ mean, total).logpdf(Y) + log_prior, [*g, *fitted]
@@ -220,3 +222,15 @@ def test_generalised_models_under_every_kind_of_move(name):
 def test_other_moves_with_normal_data(sampler):
     text, cases = NORMAL_CASES["SSVS"]
     assert_posterior(sample(text, sampler), cases())
+
+
+def test_predictors_for_the_mean_and_for_the_precision():
+    text = """
+        for (i in 1:n) { y[i] ~ dnorm(inprod(x[i,1:3], t[1:3]), exp(t[4] * x[i,4])) }
+        for (j in 1:p) { t[j] <- g[j] * b[j]; g[j] ~ dbern(0.5); b[j] ~ dnorm(0, 1) }"""
+    cases = []
+    for g, b in itertools.product(models(), np.linspace(-5, 5, 61)):
+        noise = np.exp(-g[3] * b * X[:, 3])
+        log, means = linear(g, g * [1, 1, 1, 0], noise=noise, log_prior=-b * b / 2, intercept=0)
+        cases.append((log, [*means[:-1], b]))
+    assert_posterior(sample(text), cases)

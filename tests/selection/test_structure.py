@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import pybugs
-from pybugs.plan.selection.structure import find_structure
+from pybugs.plan.selection.structure import find_structure, find_structures
 
 PRIORS = "for (j in 1:p) { g[j] ~ dbern(0.5); b[j] ~ dnorm(0, 1) }"
 PRODUCT = "for (j in 1:p) { t[j] <- g[j] * b[j] }"
@@ -99,6 +99,17 @@ def test_random_effects_move_along_unless_each_has_one_count():
     counts = "y[i] ~ dpois(exp(m[i]))"
     assert found(build(INPROD + " + u[group[i]]", rest, counts))[1] == {"a", "b", "u[1]", "u[2]"}
     assert found(build(INPROD + " + u[i]", rest, counts))[1] == {"a", "b"}
+
+
+def test_each_predictor_has_its_own_structure():
+    second = (PRIORS + PRODUCT).replace("g[", "h[").replace("b[", "c[").replace("t[", "v[")
+    likelihood = "y[i] ~ dnorm(m[i], exp(inprod(x[i,], v[])))"
+    model = build(INPROD, PRIORS + PRODUCT + second, likelihood)
+    described = (model.graph.describe(s.cells) for s in find_structures(model.posterior.density))
+    assert {frozenset(names.split(", ")) for names in described} == {
+        frozenset("gba"),
+        frozenset("hc"),
+    }
 
 
 def test_an_indicator_with_another_child_is_given_back():

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import itertools
+
+from pybugs.algebra.ragged import join
 from pybugs.kernels.program import Linker
 from pybugs.plan.density import Density
 from pybugs.plan.selection.sampler import Sampler
-from pybugs.plan.selection.structure import find_structure
+from pybugs.plan.selection.structure import find_structures
 from pybugs.plan.selection.tuning import SelectionTuner
 from pybugs.plan.update import Update
 
@@ -18,10 +21,14 @@ _METHODS = {
 
 def selection_update(density: Density, linker: Linker, moves: str = "clusters") -> Update | None:
     """One update for the indicators and the coefficients beside them, if the density has any."""
-    structure = find_structure(density)
-    if structure is None:
+    structures = find_structures(density)
+    if not structures:
         return None
-    sampler = Sampler(structure, linker, climbs=moves == "paper")
+    samplers = [Sampler(one, linker, climbs=moves == "paper") for one in structures]
+    items = list(samplers[0].items)
+    for before, sampler in itertools.pairwise(samplers):
+        changed = density.touching(before.structure.cells)[0]
+        items += [*density.space.schedule(changed), *sampler.items]
     why = "indicators switch coefficients that have normal priors"
-    tuner = SelectionTuner(sampler, moves)
-    return Update(_METHODS[moves], why, sampler.cells, sampler.items, tuner=tuner)
+    cells, tuner = join([one.cells for one in structures]), SelectionTuner(samplers, moves)
+    return Update(_METHODS[moves], why, cells, items, tuner=tuner)

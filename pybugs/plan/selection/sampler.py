@@ -49,8 +49,6 @@ class Sampler:
         """`climbs` asks for the derivatives of the likelihood even if it is quadratic."""
         self.structure, self.memory = structure, structure.density.space.memory
         prior, space, design = structure.prior, structure.density.space, structure.design
-        self.cells = join([role.cells for role in (structure.indicators, structure.coefficients)])
-        self.cells = join([self.cells, prior.shares.cells])
         self.exact = all(one.quadratic for one in structure.regressions)
         self._allocate()
         # The surrogate's pulls for an offset of 0, and a window's sums of those and the weights.

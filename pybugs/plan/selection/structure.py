@@ -28,6 +28,7 @@ MOST_SWITCHED = 1200  # coefficients; a sweep's cost grows with their square at 
 _LARGEST_DESIGN = 60_000_000
 _MOST_PLAIN = 120  # coefficients without an indicator that move along
 _FEWEST_ROWS = 8  # with fewer, a random effect is too far from normal to be proposed as such
+_MOST_PREDICTORS = 12
 _ALWAYS_CHEAP = 64  # coefficients
 
 
@@ -43,10 +44,23 @@ class Structure:
     prior: IndicatorPrior
     stored: list[Any]  # the steps that lie between indicators and their joint prior
 
+    @property
+    def cells(self) -> np.ndarray:
+        return join([self.indicators.cells, self.coefficients.cells, self.prior.shares.cells])
+
 
 def two_valued(density: Density) -> np.ndarray:
     memory, cells = density.space.memory, np.sort(density.cells)
     return cells[memory.integer[cells] & (memory.high[cells] == memory.low[cells] + 1)]
+
+
+def find_structures(density: Density) -> list[Structure]:
+    """One for each predictor with indicators of its own, as in a multinomial regression."""
+    found: list[Structure] = []
+    while len(found) < _MOST_PREDICTORS and (structure := find_structure(density)):
+        found.append(structure)
+        density = density.without(structure.cells)
+    return found
 
 
 def find_structure(density: Density) -> Structure | None:
@@ -60,15 +74,18 @@ def find_structure(density: Density) -> Structure | None:
     reals = np.setdiff1d(reals, join([cells_read(density.stored()), _picked(density.terms)]))
     binary = np.setdiff1d(binary, _picked(density.terms))
     switched = _switched(density.terms, Role(memory, binary), Role(memory, reals))
-    plain = _beside(density.terms, Role(memory, switched), Role(memory, reals))
+    plain = beside = _beside(density.terms, Role(memory, switched), Role(memory, reals))
     while 0 < len(switched) <= MOST_SWITCHED and len(binary):
         try:
             found = _analysed(density, binary, np.union1d(switched, plain))
         except Misfit as misfit:
             # A plain coefficient is the smaller loss, and may be all that is in the way.
             suspects = (np.intersect1d(plain, misfit.cells), np.intersect1d(plain, misfit.near))
-            lost = next((some for some in suspects if len(some)), misfit.cells)
-            binary, switched, plain = (np.setdiff1d(x, lost) for x in (binary, switched, plain))
+            if len(lost := suspects[0] if len(suspects[0]) else suspects[1]):
+                plain = np.setdiff1d(plain, lost)
+            else:
+                binary, switched = (np.setdiff1d(x, misfit.cells) for x in (binary, switched))
+                plain = beside
         else:
             return found if _pays(found) else None
     return None

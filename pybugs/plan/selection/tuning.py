@@ -25,19 +25,26 @@ _VANISHING = 1e-8  # of a prior's precision: enough for the likelihood to have a
 class SelectionTuner:
     """Nothing here changes an unknown, and any fixed choice of its leaves the posterior exact."""
 
+    def __init__(self, samplers: list[Sampler], moves: str) -> None:
+        self.watched = np.zeros(0, np.int64)
+        self._lessons = [_Lessons(sampler, moves) for sampler in samplers]
+
+    def adapt(self, state: np.ndarray, trace: np.ndarray, windows_left: int) -> None:
+        for lessons in self._lessons:
+            lessons.draw(state, first=len(trace) == 0, last=windows_left == 0)
+
+
+class _Lessons:
+    """What one regression's sampler learns from the sums that it keeps during a window."""
+
     def __init__(self, sampler: Sampler, moves: str) -> None:
         self.sampler, self.moves, self.places = sampler, moves, sampler.places
         self.indicators = sampler.structure.indicators.cells
-        self.watched = self.indicators[:0]
         self.lows = sampler.memory.low[self.indicators]
         self.full = sampler.structure.variants.including_values()
 
-    def trouble(self, state: np.ndarray) -> float:
-        return 0.0
-
-    def adapt(self, state: np.ndarray, trace: np.ndarray, windows_left: int) -> None:
+    def draw(self, state: np.ndarray, first: bool, last: bool) -> None:
         tally = state[self.places[layout.TALLY]]
-        first = len(trace) == 0
         if not first and tally[layout.SWEEPS] < _FEWEST_SWEEPS:
             return
         model = state[self.indicators]
@@ -47,7 +54,7 @@ class SelectionTuner:
         self._freeze_surrogate(state)
         if self.moves == "clusters":
             self._set_bonds(state, self._evidence_interactions(state))
-        elif self.moves == "paper" and (first or windows_left == 0):
+        elif self.moves == "paper" and (first or last):
             self._set_bonds(state, self._likelihood_interactions(state))
         state[self.indicators] = model
         self._set_effort(state, tally * (not first))
