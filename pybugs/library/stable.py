@@ -32,7 +32,7 @@ def stable_series(power: float, log_z: float, angle: float, tail: float) -> floa
         log_term += log_z - math.log(k)
         size = math.exp(_log_gamma(1 + k * power - tail, 0) + log_term)
         total, largest = total + size * sine, max(largest, size)
-        if size < 1e-11 * total and size < previous:
+        if size < 1e-10 * total and size < previous:
             return total / math.pi if largest < _LARGEST_CANCELLATION * total else math.nan
         if (power > 1 and size > previous) or size > 1e6:
             break
@@ -59,21 +59,27 @@ def stable_integral(alpha: float, span: float, log_z: float, tail: float) -> flo
     direction = 1.0 if alpha < 1 else -1.0  # in which the exponent grows
     floor = stable_exponent(alpha, span, log_z, -direction * 150)
     target, centre, jump = max(floor, 0.0) + math.log1p(math.exp(-abs(floor))), 0.0, 75.0
-    for _ in range(32):
+    total, width = 0.0, min(abs(alpha - 1) / alpha, 0.5)
+    # Where one tail is all but absent, the integrand has a second, narrow feature.
+    step = 0.02 if math.pi - max(alpha, 1.0) * span < 0.02 else 0.07
+    while jump > 0.05 * width:
         above = stable_exponent(alpha, span, log_z, centre) > target
         centre, jump = centre + (-direction if above else direction) * jump, 0.5 * jump
     least = 0.0 if tail and alpha < 1 else math.exp(floor)
-    total, width, step = 0.0, min(abs(alpha - 1) / alpha, 0.5), 0.04
     reach = int(math.asinh((40 + abs(centre)) / width) / step)
-    for k in range(-reach, reach + 1):
-        s = centre + width * math.sinh(k * step)
-        log_size = min(stable_exponent(alpha, span, log_z, s), 700.0)
-        size = max(math.exp(log_size), least)
-        if not tail:
-            value = size * math.exp(least - size) * alpha / abs(alpha - 1)
-        else:
-            value = math.exp(least - size) if alpha > 1 else -math.expm1(-size)
-        total += value * math.cosh(k * step) / (2 + 2 * math.cosh(s))
+    for side in (-1, 1):  # the trapezoidal rule, outwards from the peak
+        for k in range(side > 0, reach):
+            stretch = math.exp(side * k * step)
+            s = centre + 0.5 * width * (stretch - 1 / stretch)
+            size = max(math.exp(min(stable_exponent(alpha, span, log_z, s), 700.0)), least)
+            if not tail:
+                value = size * math.exp(least - size) * alpha / abs(alpha - 1)
+            else:
+                value = math.exp(least - size) if alpha > 1 else -math.expm1(-size)
+            part = value * (stretch + 1 / stretch) / (4 + 4 * math.cosh(s))
+            total += part
+            if part < 1e-13 * total and (size > least + 30 or side * s > 0):
+                break
     return math.log(total * width * step * span / math.pi) - least
 
 
