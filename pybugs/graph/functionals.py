@@ -7,28 +7,33 @@ rest of the model. A solver gets its own copy of those steps; the graph drops th
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from pybugs.algebra.compound import NOWHERE
-from pybugs.algebra.expr import const
+from pybugs.algebra.compound import NOWHERE, candidates
+from pybugs.algebra.expr import Expr, const, load
+from pybugs.algebra.links import Links
 from pybugs.algebra.memory import UNDEFINED
 from pybugs.algebra.ragged import join, starts_of
-from pybugs.algebra.steps import ArrayFunction
+from pybugs.algebra.steps import ArrayFunction, Plate
 from pybugs.algebra.tensor import Tensor
+from pybugs.algebra.traverse import reads, substitute
 from pybugs.errors import BugsError
 from pybugs.graph.relocation import footprint, relocated
 from pybugs.graph.scope import Scope
 from pybugs.graph.variables import Frame
-from pybugs.kernels.program import Linker
+from pybugs.kernels.emit import Output
+from pybugs.kernels.program import Linker, Loop
 from pybugs.library.function import expect, with_rank
 from pybugs.native import Routine
 from pybugs.solvers import calculus, ode
 from pybugs.solvers.closure import Closure
 from pybugs.syntax import Apply, Node
 
+_MOST_FUSED = 100  # scalar relations
 _COST = 20_000  # of one solution, until it has been run
 
 
@@ -58,7 +63,7 @@ def of_one_variable(scope: Scope, node: Apply, frame: Frame) -> Tensor:
     rest = [_scalar(scope, arg, frame, what) for arg, what in zip(node.args[1:], names)]
     solver = calculus.integrate if node.name == "integral" else calculus.find_root
     scratch = calculus.SCRATCH if node.name == "integral" else 0
-    return _solved(scope, node, solver, [variable, value, *rest], [variable], scratch, ())
+    return _solved(node, solver, [variable, value, *rest], [variable], scratch, ())
 
 
 def differential(scope: Scope, node: Apply, frame: Frame) -> Tensor:
@@ -86,7 +91,7 @@ def differential(scope: Scope, node: Apply, frame: Frame) -> Tensor:
     lists = [states, slopes, time, block, grid, origins, jumps, tolerance]
     scratch = ode.scratch(int(size.max()))
     shape = (grid.sizes, size)
-    return _solved(scope, node, ode.solve, lists, [states, time, block], scratch, shape)
+    return _solved(node, ode.solve, lists, [states, time, block], scratch, shape)
 
 
 def _with_holes_as_zero(tensor: Tensor) -> Tensor:
@@ -103,54 +108,97 @@ def piecewise(scope: Scope, node: Apply, frame: Frame) -> Tensor:
     return choices.scalar(choices.shaped(choices.sizes).element(block))
 
 
-def _solved(
-    scope: Scope, node: Apply, solver: Routine, lists: Sequence[Tensor], bound: Sequence[Tensor],
-    scratch: int, shape: Sequence[Any],
-) -> Tensor:  # fmt: skip
-    """Each row is a problem, whose frame holds the cells that it touches, in their own order."""
-    space, count = scope.space, lists[0].rows
-    memory, variables = space.memory, join([one.cells() for one in bound])
-    held = [one.cells() for one in lists]
-    numbers = space.store(const(np.arange(count) * 1.0), count)
-    links = space.links(space.affected_by(variables, space.steps))
-    problems, wanted = join([one.row for one in lists]), join(held)
-    changing = np.flatnonzero(np.isin(wanted, links.cells))
+@dataclass(frozen=True)
+class _Body:
+    """What is run to evaluate the relations: `steps[which[k]]` on `rows[k]`, for `problem[k]`."""
+
+    steps: list[Any]
+    problem: np.ndarray
+    which: np.ndarray
+    rows: np.ndarray
+
+    @property
+    def owners(self) -> list[np.ndarray]:
+        """For each step, the problem of each of its rows."""
+        return [self.problem[self.which == number] for number in range(len(self.steps))]
+
+    def fused(self, count: int) -> _Body:
+        """One kernel in place of a call for each row, if all problems are alike and small."""
+        length = len(self.rows) // count
+        in_turn = np.repeat(np.arange(count), length)
+        if not 1 < length <= _MOST_FUSED or not np.array_equal(self.problem, in_turn):
+            return self
+        which, rows = self.which.reshape(count, length), self.rows.reshape(count, length)
+        if (which != which[0]).any() or not all(isinstance(step, Plate) for step in self.steps):
+            return self
+        values: dict[int, Expr] = {}
+        for at in range(length):
+            plate = self.steps[which[0, at]].take(rows[:, at])
+            known = {}
+            for leaf in reads(plate.expr):
+                if np.isin(candidates(leaf, count)[1], list(values)).any():
+                    if leaf.op == "pick" or leaf.varies:
+                        return self
+                    known[leaf] = values[leaf.data]
+            if np.ptp(plate.target):
+                return self
+            values[int(plate.target[0])] = substitute(plate.expr, known)
+        loop = Loop([Output(value, load(cell)) for cell, value in values.items()], count)
+        return _Body([loop], np.arange(count), np.zeros(count, np.int64), np.arange(count))
+
+
+def _body(links: Links, problems: np.ndarray, cells: np.ndarray, count: int, node: Apply) -> _Body:
+    """For each problem, the rows among the links that its cells need, parents first."""
+    changing = np.flatnonzero(np.isin(cells, links.cells))
     changing = changing[np.argsort(problems[changing], kind="stable")]
     seed_starts = starts_of(np.bincount(problems[changing], minlength=count))
-    problem, row = links.closures(links.vertices(wanted[changing]), seed_starts, backward=True)
+    problem, row = links.closures(links.vertices(cells[changing]), seed_starts, backward=True)
     problem, row = problem[row < links.rows], row[row < links.rows]
     if (links.levels[row] < 0).any():
         raise BugsError(f"the relation that {node.name} works on depends on itself", node.place)
     order = np.lexsort((row, links.levels[row], problem))
     problem, row = problem[order], row[order]
     used, which = np.unique(links.step_of(row), return_inverse=True)
-    steps, owners, rows = [], [], np.zeros(len(row), np.int64)
+    steps, rows = [], np.zeros(len(row), np.int64)
     for number, step in enumerate(used):
         own = np.flatnonzero(which == number)
         steps.append(links.steps[step].take(row[own] - links.first[step]))
-        owners.append(problem[own])
         rows[own] = np.arange(len(own))
+    return _Body(steps, problem, which, rows)
 
-    size = memory.size
+
+def _solved(
+    node: Apply, solver: Routine, lists: Sequence[Tensor], bound: Sequence[Tensor], scratch: int,
+    shape: Sequence[Any],
+) -> Tensor:  # fmt: skip
+    """Each row is a problem, whose frame holds the cells that it touches, in their own order."""
+    space, count = lists[0].space, lists[0].rows
+    memory, variables = space.memory, join([one.cells() for one in bound])
+    held = [one.cells() for one in lists]
+    numbers = space.store(const(np.arange(count) * 1.0), count)
+    links = space.links(space.affected_by(variables, space.steps))
+    problems, wanted = join([one.row for one in lists]), join(held)
+    body, size = _body(links, problems, wanted, count, node), memory.size
     header = np.add.outer(np.arange(count) * size, np.arange(NOWHERE + 1)).ravel()
-    touched = [own[at] * size + cells for own, (at, cells) in zip(owners, map(footprint, steps))]
-    keys = np.unique(join([header, problems * size + wanted, *touched]))
-    firsts = np.searchsorted(keys, np.arange(count + 1) * size)
+    touched = zip(body.owners, map(footprint, body.steps))
+    keys = [header, problems * size + wanted, *(own[at] * size + c for own, (at, c) in touched)]
+    frames = np.unique(join(keys))
+    firsts = np.searchsorted(frames, np.arange(count + 1) * size)
 
     def local(own: np.ndarray, cells: np.ndarray) -> np.ndarray:
-        return np.searchsorted(keys, own * size + cells) - firsts[own]
+        return np.searchsorted(frames, own * size + cells) - firsts[own]
 
-    linker = Linker()
-    steps = [relocated(step, partial(local, own)) for step, own in zip(steps, owners)]
-    programs = linker.programs(steps, count, problem, which, rows, np.zeros(len(steps), bool))
+    moved = [relocated(step, partial(local, own)) for step, own in zip(body.steps, body.owners)]
+    body, linker = replace(body, steps=moved).fused(count), Linker()
+    never_whole = np.zeros(len(body.steps), bool)
+    programs = linker.programs(body.steps, count, body.problem, body.which, body.rows, never_whole)
     linker.link()
     by_problem = (np.split(local(t.row, c), t.starts[1:-1]) for t, c in zip(lists, held))
     closure = Closure(solver, list(zip(*by_problem)), *programs, linker)
 
-    inputs = keys % size
+    inputs = frames % size
     inner = memory.mask(join([variables, *(step.writes()[1] for step in links.steps)]))
     inputs[inner[inputs] | (memory.kind[inputs] == UNDEFINED)] = NOWHERE
     inputs[firsts[:-1]] = numbers
     function = ArrayFunction(closure, scratch=lambda n: n + scratch, cost=lambda n: n + _COST)
-    frames = lists[0].shaped(np.diff(firsts)).like(memory.read(inputs))
-    return frames.call(function, *shape)
+    return lists[0].shaped(np.diff(firsts)).like(memory.read(inputs)).call(function, *shape)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -124,18 +124,20 @@ class Scope:
             raise BugsError(f"{node.name} has {given}; write {forms}", node.place)
         if not function.elementwise and (fewer := _distinct_frame(node, frame)):
             return self.tensor(node, fewer[0]).take(fewer[1])
-        args = [self.tensor(arg, frame) for arg in node.args]
+        tables = function.has_tables and _distinct_frame(replace(node, args=node.args[1:]), frame)
+        rest, which = (tables[0], [tables[1]]) if tables else (frame, [])
+        args = [self.tensor(arg, rest if at else frame) for at, arg in enumerate(node.args)]
         blank = Tensor(self.space, const(0.0), frame.count)
         with self.blaming(node, frame):
             if not function.elementwise and node.name not in _TAKE_EMPTY:
                 for arg in args:
                     expect(arg.sizes > 0, f"an argument of {node.name} is empty")
-            if function.caution and (caution := function.caution(*args)):
+            if function.caution and (caution := function.caution(*args, *which)):
                 self.warnings.append(f"{node.place}: {caution}")
             if function.elementwise and args:
                 args = broadcast(args)
                 return args[0].like(function.formula(*(arg.expr for arg in args)))
-            result = function.formula(*args)
+            result = function.formula(*args, *which)
         return result if isinstance(result, Tensor) else blank.like(result)
 
     def _no_function(self, node: Apply) -> str:

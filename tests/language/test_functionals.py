@@ -29,7 +29,7 @@ def test_predator_and_prey_agree_with_scipy():
 
 def test_stiff_equations_are_solved():
     code = """
-        out <- ode.solution(c(1, 0, 0), grid[], D(y[], t), 0, 1.0E-6)
+        out <- ode.solution(c(1, 0, 0), grid[], D(y[], t), 0, 1.0E-8)
         D(y[1], t) <- -0.04 * y[1] + 1.0E4 * y[2] * y[3]
         D(y[2], t) <- 0.04 * y[1] - 1.0E4 * y[2] * y[3] - 3.0E7 * y[2]^2
         D(y[3], t) <- 3.0E7 * y[2]^2
@@ -43,7 +43,7 @@ def test_stiff_equations_are_solved():
     grid = np.array([0.4, 40, 4e4])
     found = computed(code, {"grid": grid})
     wanted = integrate.solve_ivp(slopes, (0, 4e4), [1, 0, 0], "Radau", grid, rtol=1e-9, atol=1e-14)
-    assert_allclose(found["out"], wanted.y.T, rtol=1e-4)
+    assert_allclose(found["out"], wanted.y.T, rtol=1e-5)
     assert_allclose(found["forced"][:, 0], np.sqrt(1 + grid), rtol=1e-5)
 
 
