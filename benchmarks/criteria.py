@@ -1,4 +1,4 @@
-"""What model choice costs: `python benchmarks/criteria.py`. Each line runs in a process of its own."""
+"""What model choice costs: `python benchmarks/criteria.py`. Each line has its own process."""
 
 from __future__ import annotations
 
@@ -25,7 +25,8 @@ text = '''model { for (i in 1:n) { y[i] ~ dnorm(a + b * x[i], tau) }
 fit = pybugs.run(text, {"n": n, "x": x, "y": x + random.normal(size=n)}, draws=1000, seed=1)
 began = time.perf_counter()
 assert fit.criteria().elpd_loo < 0
-peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+unit = 1 if sys.platform == "darwin" else 1024
+peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
 print(peak / 2**20, time.perf_counter() - began)
 """
 
@@ -49,7 +50,9 @@ def main() -> None:
         found = f"{full / plain:.2f}× ({plain:.2f} s to {full:.2f} s)"
         rows.append([f"--criteria on {name}", found, "2×"])
     rows.append(["53 refits of the nodal model", f"{seconds('validate', 'nodal'):.2f} s", "5 s"])
-    large = subprocess.run([sys.executable, "-c", LARGE], check=True, capture_output=True, text=True)
+    large = subprocess.run(
+        [sys.executable, "-c", LARGE], check=True, capture_output=True, text=True
+    )
     peak, taken = map(float, large.stdout.split())
     found = f"{peak:.0f} MiB (in {taken:.0f} s)"
     rows.append(["criteria for 100,000 observations, 4,000 draws", found, "1024 MiB"])

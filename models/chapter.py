@@ -52,17 +52,17 @@ def nodal() -> Table:
     ours, logits = {}, {}
     for name, folder in (("1", "nodal"), ("2", "nodal-grade")):
         found = fit(folder, "model")
-        criteria = found.criteria(methods="identity,gelfand_dey,harmonic")
+        criteria = found.criteria(methods="all")
         logits[name] = model(folder, "logit").validate("loo", seed=1).figures
         ours[name] = means(found) | {
             "log m(y)": criteria.log_ml,
             "normal approximation": criteria.log_ml_identity,
             "Gelfand-Dey": criteria.log_ml_gelfand_dey,
+            "Chib's method": criteria.log_ml_chib,
             "harmonic mean": criteria.log_ml_harmonic,
             "sum of log CPO": criteria.lpml,
             "leave-one-out TL": logits[name]["mean_log_likelihood"],
         }
-    ours["1"]["Chib's method"] = fit("nodal", "latent").criteria(methods="chib").log_ml_chib
     printed = {
         "b[1]": (-0.74, -0.79),
         "b[2]": (1.42, 1.63),
@@ -82,7 +82,7 @@ def nodal() -> Table:
         printed,
         ours,
         "The book quotes log m(y) from Chib (1995). Its own normal approximation is 0.65 too low,",
-        "and its run of Chib's method too high. The harmonic mean misses by 6 for everyone.",
+        "and its run of Chib's method too high. The harmonic mean is far too high for everyone.",
         "TL is for the logit models. The book's pseudo Bayes factor, 5.87, averages",
         f"log-likelihoods; Geisser and Eddy's averages likelihoods, and is {factor:.1f}.",
     )
@@ -154,7 +154,9 @@ def pens() -> Table:
         "log-likelihood at the means": (-22.2, -25.7),
         "mean validation log-likelihood": (-21.7, -22.6),
     }
-    return beside(printed, ours, "The book's split is unpublished. Ours validates on the even rows.")
+    return beside(
+        printed, ours, "The book's split is unpublished. Ours validates on the even rows."
+    )
 
 
 def wards() -> Table:

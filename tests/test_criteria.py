@@ -157,7 +157,9 @@ LATENT = {
     ),
     "label": (
         "y[i] ~ dpois(m + 3 * u[i])  u[i] ~ dbern(0.3)",
-        lambda m: np.log(0.7 * stats.poisson.pmf(COUNTS, m) + 0.3 * stats.poisson.pmf(COUNTS, m + 3)),
+        lambda m: np.log(
+            0.7 * stats.poisson.pmf(COUNTS, m) + 0.3 * stats.poisson.pmf(COUNTS, m + 3)
+        ),
     ),
     "scale": (
         "y[i] ~ dnorm(m, u[i])  u[i] ~ dgamma(2, 2)",
@@ -236,5 +238,3 @@ def test_prior_predictive_series_follow_their_own_past():
     drawn = pybugs.Model(text, {"y": [1, 50, 50, 50, 50]}).prior_predictive(draws=4000, seed=1)
     assert drawn["y"][0, :, 4].mean() == pytest.approx(1, abs=4 * 2 / math.sqrt(4000))
     assert drawn["y"][0, :, 4].var() == pytest.approx(4, rel=4 * math.sqrt(2 / 4000))
-
-

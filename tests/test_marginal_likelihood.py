@@ -47,7 +47,9 @@ def test_the_harmonic_mean_where_its_variance_is_finite():
 
 def test_estimators_on_independent_draws_of_a_known_density():
     random, shapes = np.random.default_rng(1), np.array([5.0, 20.0, 60.0])
-    points = np.column_stack([np.log(random.gamma(shapes, size=(4000, 3))), random.poisson([2, 400], (4000, 2))])
+    points = np.column_stack(
+        [np.log(random.gamma(shapes, size=(4000, 3))), random.poisson([2, 400], (4000, 2))]
+    )
 
     def log_density(x):
         counts = stats.poisson.logpmf(x[:, 3:], [2, 400]).sum(axis=1)
@@ -106,7 +108,9 @@ def test_dirichlet_and_wishart_priors():
     found = criteria(text, {"y": [5, 3, 2], "a": [1, 2, 3]})
     assert_near(found, "log_ml", stats.dirichlet_multinomial.logpmf([5, 3, 2], [1, 2, 3], 10))
     text = "model { y ~ dbin(p[1] + p[2], 10)  p[1:3] ~ ddirch(a[]) }"
-    assert_near(criteria(text, {"y": 7, "a": [1, 2, 3]}), "log_ml", stats.betabinom.logpmf(7, 10, 3, 3))
+    assert_near(
+        criteria(text, {"y": 7, "a": [1, 2, 3]}), "log_ml", stats.betabinom.logpmf(7, 10, 3, 3)
+    )
     text = "model { y[1:2] ~ dmnorm(z[], P[, ])  P[1:2, 1:2] ~ dwish(R[, ], 5) }"
     found = criteria(text, {"y": [1, -2], "z": [0, 0], "R": np.eye(2)})
     assert_near(found, "log_ml", stats.multivariate_t(shape=np.eye(2) / 4, df=4).logpdf([1, -2]))
@@ -116,7 +120,9 @@ def test_priors_that_bound_each_other_are_normalised():
     text = """model { y[1] ~ dnorm(a, 1)  y[2] ~ dnorm(b, 1)
                       a ~ dnorm(0, 1) I(, b)  b ~ dnorm(0, 1) I(a, ) }"""
     free = stats.norm.logpdf([0.5, 1.5], 0, math.sqrt(2)).sum()
-    assert_near(criteria(text, {"y": [0.5, 1.5]}), "log_ml", free + stats.norm.logcdf(0.5) + math.log(2))
+    assert_near(
+        criteria(text, {"y": [0.5, 1.5]}), "log_ml", free + stats.norm.logcdf(0.5) + math.log(2)
+    )
 
 
 @pytest.mark.parametrize(("name", "chib"), [("nodal", -34.55), ("nodal-grade", -36.23)])
@@ -125,11 +131,16 @@ def test_the_nodal_models_give_chibs_figures(name, chib):
     assert found.log_ml == pytest.approx(chib, abs=0.05)
 
 
-def test_chibs_method_on_the_latent_probit():
-    found = criteria(NODAL / "latent.bug", NODAL / "data.json", "chib")
+@pytest.mark.parametrize("program", ["model.bug", "latent.bug"])
+def test_chibs_method_on_the_probit(program):
+    found = criteria(NODAL / program, NODAL / "data.json", "chib")
     assert_near(found, "log_ml_chib", -34.549, 0.002)
     assert_near(found, "log_ml", -34.549, 0.002)
-    assert "full conditional" in criteria(NODAL / "model.bug", NODAL / "data.json", "chib").reasons["log_ml_chib"]
+
+
+def test_chibs_method_needs_known_conditionals():
+    found = criteria(NODAL / "logit.bug", NODAL / "data.json", "chib")
+    assert "full conditional" in found.reasons["log_ml_chib"]
 
 
 REFUSED = {

@@ -76,7 +76,14 @@ def test_psis_refits_only_the_unreliable():
 
 @pytest.mark.parametrize(
     "options",
-    [{"method": "all"}, {"folds": 9}, {"folds": 1}, {"groups": [1, 2]}, {"nodes": "m"}, {"repeats": 10**6}],
+    [
+        {"method": "all"},
+        {"folds": 9},
+        {"folds": 1},
+        {"groups": [1, 2]},
+        {"nodes": "m"},
+        {"repeats": 10**6},
+    ],
 )
 def test_bad_settings_are_refused(model, options):
     with pytest.raises(pybugs.BugsError):
@@ -107,9 +114,14 @@ def command(*arguments):
 
 
 def test_the_compare_command():
-    files = [MODELS / name for name in ("nodal/model.bug", "nodal-grade/model.bug", "nodal-grade/data.json")]
+    files = [
+        MODELS / name
+        for name in ("nodal/model.bug", "nodal-grade/model.bug", "nodal-grade/data.json")
+    ]
     result = command("compare", *files, "--seed", 1, "--draws", 1000, "--json")
-    assert json.loads(result.stdout)["models"]["nodal-grade"]["log_bayes_factor"] == pytest.approx(-1.69, abs=0.05)
+    assert json.loads(result.stdout)["models"]["nodal-grade"]["log_bayes_factor"] == pytest.approx(
+        -1.69, abs=0.05
+    )
     assert command("compare", *files[1:]).exit_code == 2
 
 

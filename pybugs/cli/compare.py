@@ -15,7 +15,7 @@ _DATA = (".json", ".csv", ".tsv", ".dat", ".r", ".rds", ".rda", ".rdata")
 
 
 def _weights(context: click.Context, option: click.Parameter, text: str | None) -> Any:
-    positive = click.FloatRange(min=0, min_open=True)
+    positive: click.ParamType = click.FloatRange(min=0, min_open=True)
     return text and [positive.convert(part, option, context) for part in text.split(",")]
 
 
@@ -52,7 +52,11 @@ def command(
     if len(rivals) < 2 or len(set(rivals)) < len(rivals):
         raise click.UsageError("give two or more different programs or saved fits")
     prior_odds(prior, len(rivals))
-    namings = [path.stem for path in rivals], [path.parent.name for path in rivals], map(str, rivals)
+    namings = (
+        [path.stem for path in rivals],
+        [path.parent.name for path in rivals],
+        map(str, rivals),
+    )
     by_name = (dict(zip(names, rivals)) for names in namings)
     paths = next(found for found in by_name if len(found) == len(rivals) and all(found))
     saved = {name: pybugs.load(path) for name, path in paths.items() if path.suffix in _FITS}

@@ -41,7 +41,9 @@ from pybugs.cli.options import (
 @sampler_option
 @click.option("--quiet", "-q", is_flag=True, help="Show no progress.")
 @json_option
-def command(model: Path, data: tuple[Path, ...], as_json: bool, quiet: bool, **options: Any) -> None:
+def command(
+    model: Path, data: tuple[Path, ...], as_json: bool, quiet: bool, **options: Any
+) -> None:
     """Cross-validate MODEL on the DATA files by refitting it."""
     result = pybugs.Model(model, data).validate(progress=not quiet, **options)
     if as_json:

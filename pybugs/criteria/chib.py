@@ -2,16 +2,21 @@
 
 A conditional of known form follows from the joint density at a few points, so no formula is
 needed for the model at hand. The unknowns must fall into two blocks: jointly normal ones, and
-either censored latent responses or precisions and probabilities that are independent given those.
+either latent responses (censored, or implied by a probit link) or precisions and probabilities that
+are independent given those.
 """
 
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
+from pybugs.algebra.expr import load, wrap
+from pybugs.algebra.memory import UNKNOWN
 from pybugs.algebra.ragged import join
+from pybugs.algebra.steps import Plate, Term
 from pybugs.criteria.estimators import (
     LOG_TWO_PI,
     Estimate,
@@ -24,15 +29,20 @@ from pybugs.criteria.evaluation import Evaluator
 from pybugs.criteria.importance import log_mean_error, log_mean_exp
 from pybugs.criteria.observations import Observations, owners_of
 from pybugs.criteria.sample import Sample
+from pybugs.library.continuous import NORMAL
 from pybugs.plan.conjugacy import conjugate_cells
+from pybugs.plan.density import cells_written, rows_of
 
 _MOST_UNKNOWNS = 150
 _EVALUATIONS = 400_000
+_FEWEST_DRAWS = 200
 _AT_ONCE = 2_000_000
 _lgamma = np.vectorize(math.lgamma)
 
 
-def _at(density: LogDensity, rows: np.ndarray, columns: np.ndarray, points: np.ndarray) -> np.ndarray:
+def _at(
+    density: LogDensity, rows: np.ndarray, columns: np.ndarray, points: np.ndarray
+) -> np.ndarray:
     """Row × point: the density with the columns set to each point in turn."""
     found = []
     for part in np.array_split(rows, min(len(rows), rows.size * len(points) // _AT_ONCE + 1)):
@@ -79,44 +89,71 @@ def _scalar_ordinate(
     return values[:, 0] - constant - integral
 
 
-def chib(observations: Observations, sample: Sample) -> Estimate:
-    posterior, graph = observations.posterior, observations.graph
-    latent = owners_of(observations.censored)
-    unknown = np.setdiff1d(posterior.cells, latent)
-    forms = conjugate_cells(posterior.density, unknown)
+def _with_probit_responses(
+    observations: Observations, sample: Sample, priors: list[Term]
+) -> tuple[LogDensity, Sample]:
+    """Albert and Chib's (1993) latent normals: the joint density, and draws that include them."""
+    space = replace(observations.space.fork(), memory=observations.space.memory.copy())
+    draws, terms = space.fork(), list(priors)
+    for term in observations.likelihood.terms:
+        mean, cells = term.expr.args[0], space.memory.allocate(term.count, UNKNOWN)
+        draws.steps.append(Plate(cells, NORMAL.sample([mean, wrap(1)], (wrap(0), wrap(math.inf)))))
+        terms.append(Term(term.owner, -0.5 * (load(cells) - mean) ** 2))
+    cells = join([sample.cells, cells_written(draws.steps[len(space.steps) :])])
+    drawn = Evaluator(draws, sample.cells, cells=cells).values(
+        cells, sample.draws, [sample.seed, 7]
+    )
+    return Evaluator(space, cells, terms).total, replace(sample, cells=cells, draws=drawn.T)
+
+
+def _two_blocks(
+    joint: LogDensity, sample: Sample, forms: dict[str, np.ndarray], centre: np.ndarray
+) -> np.ndarray:
+    """At each draw, the ordinate of the gammas and betas, times the normals' given theirs."""
     scalars = [(name, cell) for name in ("gamma", "beta") for cell in forms[name]]
-    if len(other := np.setdiff1d(unknown, join(list(forms.values())))):
-        raise Unavailable(
-            f"the full conditional of {graph.describe(other)} is not normal, gamma or beta "
-            "(for a probit, write the latent normal responses out)"
-        )
-    if len(latent) and scalars:
-        raise Unavailable("with censored nodes, all other unknowns must be jointly normal")
+    rows = sample.thinned(max(_FEWEST_DRAWS, _EVALUATIONS // (3 * len(scalars) + 1))).draws
+    columns = np.searchsorted(sample.cells, [cell for _, cell in scalars])
+    singly = np.where(np.eye(len(columns), dtype=bool), centre[:, columns], rows[0, columns])
+    points = np.concatenate([rows[:1, columns], centre[:, columns], singly])
+    values = _at(joint, rows[:1], columns, points)[0]
+    reason = "the gamma and beta unknowns depend on one another"
+    _check((values[2:] - values[0]).sum(), values[1] - values[0], reason)
+    ordinates = np.zeros(len(rows))
+    for (form, _), column in zip(scalars, columns):
+        ordinates += _scalar_ordinate(joint, rows, column, centre[0, column], form)
+    if len(normal := np.searchsorted(sample.cells, forms["normal"])):
+        ordinates += _normal_ordinate(joint, centre, normal, sample.draws)
+    return ordinates
+
+
+def chib(observations: Observations, sample: Sample) -> Estimate:
+    posterior, space = observations.posterior, observations.space
+    unknown = np.setdiff1d(posterior.cells, owners_of(observations.censored))
     if len(unknown) > _MOST_UNKNOWNS:
         raise Unavailable(f"there are more than {_MOST_UNKNOWNS} unknowns")
+    density, centre = posterior.density, sample.draws.mean(axis=0)[None]
+    kinds = {term.expr.op for term in observations.likelihood.terms}
+    if probit := kinds == {"log_phi"} and not observations.censored:
+        unobserved = [~np.isin(term.owner, observations.owners) for term in density.terms]
+        density = replace(density, terms=rows_of(density.terms, unobserved))
+    forms = conjugate_cells(density, unknown)
+    latent = probit or bool(observations.censored)
+    if len(other := np.setdiff1d(unknown, forms["normal"] if latent else join([*forms.values()]))):
+        known = "normal, as latent responses require" if latent else "normal, gamma or beta"
+        names = observations.graph.describe(other)
+        raise Unavailable(f"the full conditional of {names} is not {known}")
     priors = [term for family in observations.priors for term in family.terms()]
-    marginal = Evaluator(observations.space, sample.cells, [*priors, *observations.terms]).total
-    joint = marginal
-    if len(latent):
-        terms = [t for f in [*observations.exact, *observations.censored] for t in f.terms()]
-        joint = Evaluator(observations.space, sample.cells, [*priors, *terms]).total
-    normal, centre = np.searchsorted(sample.cells, forms["normal"]), sample.draws.mean(axis=0)[None]
-    value = float(marginal(centre)[0])
-    if len(latent):
-        rows = sample.thinned(max(200, _EVALUATIONS // len(stencil(len(normal))))).draws
-        ordinates = _normal_ordinate(joint, rows, normal, sample.draws)
+    marginal = Evaluator(space, sample.cells, [*priors, *observations.terms]).total
+    if latent:
+        some = sample.thinned(max(_FEWEST_DRAWS, _EVALUATIONS // (len(unknown) + 1) ** 2))
+        if probit:
+            joint, some = _with_probit_responses(observations, some, priors)
+        else:
+            terms = [t for f in [*observations.exact, *observations.censored] for t in f.terms()]
+            joint = Evaluator(space, sample.cells, [*priors, *terms]).total
+        columns = np.searchsorted(sample.cells, unknown)
+        ordinates = _normal_ordinate(joint, some.draws, columns, sample.draws)
     else:
-        rows = sample.thinned(max(200, _EVALUATIONS // (3 * len(scalars) + 1))).draws
-        columns = np.searchsorted(sample.cells, [cell for _, cell in scalars])
-        ordinates = np.zeros(len(rows))
-        for (form, _), column in zip(scalars, columns):
-            ordinates += _scalar_ordinate(joint, rows, column, centre[0, column], form)
-        singly = np.where(np.eye(len(columns), dtype=bool), centre[:, columns], rows[0, columns])
-        points = np.concatenate([rows[:1, columns], centre[:, columns], singly])
-        values = _at(joint, rows[:1], columns, points)[0]
-        reason = "the gamma and beta unknowns depend on one another"
-        _check((values[2:] - values[0]).sum(), values[1] - values[0], reason)
-        if len(normal):
-            value -= float(_normal_ordinate(joint, centre, normal, sample.draws)[0])
+        ordinates = _two_blocks(marginal, sample, forms, centre)
     error = float(log_mean_error(ordinates[None], sample.chains)[0])
-    return Estimate(value - float(log_mean_exp(ordinates)), error)
+    return Estimate(float(marginal(centre)[0] - log_mean_exp(ordinates)), error)

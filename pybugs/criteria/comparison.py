@@ -73,7 +73,9 @@ def _named(fits: Sequence[Any]) -> dict[str, Fit]:
 
 def _by_name(observations: Observations, cells: np.ndarray) -> np.ndarray:
     """An order of cells by variable name, whatever the order of the statements was."""
-    variables = sorted((v for v in observations.graph.variables.values() if v.size), key=lambda v: v.start)
+    variables = sorted(
+        (v for v in observations.graph.variables.values() if v.size), key=lambda v: v.start
+    )
     which = np.searchsorted([variable.start for variable in variables], cells, side="right") - 1
     return np.argsort(np.array([variable.name for variable in variables])[which], kind="stable")
 
@@ -127,7 +129,9 @@ def compare(*fits: Any, prior: Sequence[float] | None = None, **options: Any) ->
     """
     named = _named(fits)
     weights = dict(zip(named, prior_odds(prior, len(named))))
-    observed = {n: Observations(fit.model.posterior, options.get("nodes")) for n, fit in named.items()}
+    observed = {
+        n: Observations(fit.model.posterior, options.get("nodes")) for n, fit in named.items()
+    }
     require_same(observed)
     if any(is_trick(family) for one in observed.values() for family in one.exact):
         _require_same_data(named)
@@ -145,10 +149,14 @@ def compare(*fits: Any, prior: Sequence[float] | None = None, **options: Any) ->
         for row, share in zip(rows.values(), odds / odds.sum()):
             row["probability"] = float(share)
     if len({_is_discrete(one) for one in observed.values()}) > 1:
-        notes.append("one model gives probabilities and another densities, which compare only roughly")
+        notes.append(
+            "one model gives probabilities and another densities, which compare only roughly"
+        )
     for name, one in found.items():
         if one.marginal:
-            notes.append(f"{name}: these are its marginal figures, with {one.latent} integrated out")
+            notes.append(
+                f"{name}: these are its marginal figures, with {one.latent} integrated out"
+            )
         if "log_ml" in one.reasons:
             notes.append(f"{name}: no log_ml: {one.reasons['log_ml']}")
         skipped = ("plain figures", "elpd_loo,") if one.marginal else ()
@@ -177,11 +185,15 @@ def _row(one: Criteria, best: Criteria) -> dict[str, float | None]:
 
     def paired(name: str) -> float:
         ours, theirs = (
-            getattr(c.best, name)[_by_name(c.observations, c.observations.owners)] for c in (one, best)
+            getattr(c.best, name)[_by_name(c.observations, c.observations.owners)]
+            for c in (one, best)
         )
         return sum_error(ours - theirs)
 
-    row = {name: value(one, name) for name in ("elpd_loo", "lpml", "waic", "dic", "aic", "bic", "log_ml")}
+    row = {
+        name: value(one, name)
+        for name in ("elpd_loo", "lpml", "waic", "dic", "aic", "bic", "log_ml")
+    }
     gaps = {name: row[name] - value(best, name) for name in row}
     errors = [c.errors.get("log_ml", math.nan) for c in (one, best)]
     with np.errstate(over="ignore"):

@@ -52,7 +52,10 @@ def criteria_of(
     chosen = _methods(methods)
     if not 0 < loss_weight < math.inf:
         raise BugsError(f"loss_weight must be above 0, not {loss_weight}")
-    observations, sample = Observations(fit.model.posterior, nodes), sample_of(fit, most=_MOST_DRAWS)
+    observations, sample = (
+        Observations(fit.model.posterior, nodes),
+        sample_of(fit, most=_MOST_DRAWS),
+    )
     found = Criteria(observations, largest_reliable_k(len(sample)))
     with _attempt(found, *(name for name in USUAL if not name.startswith("log_ml"))):
         if not len(observations):
@@ -159,7 +162,9 @@ def _marginal_figures(
         if not asked:
             if len(observations) > _USUAL_MARGINAL_SIZE:
                 raise Unavailable("for so many observations, ask with --thorough or marginal=True")
-            sample = sample.thinned(max(_FEWEST_MARGINAL_DRAWS, _MARGINAL_VALUES // len(observations)))
+            sample = sample.thinned(
+                max(_FEWEST_MARGINAL_DRAWS, _MARGINAL_VALUES // len(observations))
+            )
         integrated = Integrated(observations, families, home)
         pointwise = gather(integrated.blocks(sample.draws), len(observations), sample)
         if not np.isfinite(pointwise.mean).all():
@@ -175,7 +180,10 @@ def _marginal_figures(
 
 def _affordable_refits(fit: Fit, observations: Observations) -> int:
     """By counted work, since a clock would make the figures differ between runs of one seed."""
-    if not fit.converged or len(observations) + len(observations.posterior.cells) > _USUAL_REFIT_SIZE:
+    if (
+        not fit.converged
+        or len(observations) + len(observations.posterior.cells) > _USUAL_REFIT_SIZE
+    ):
         return 0
     sweeps = REFIT.chains * (REFIT.warmup + REFIT.draws)
     work = sweeps * fit.record.per_draw(WORK_DONE).mean() / fit.settings.thin
@@ -197,7 +205,10 @@ def _leave_one_out(found: Criteria, sample: Sample, most: int, jobs: int | None)
         if pointwise is None:
             continue
         for fold in folds:
-            pointwise.elpd_loo[fold.held_out], pointwise.refitted[fold.held_out] = fold.pointwise, True
+            pointwise.elpd_loo[fold.held_out], pointwise.refitted[fold.held_out] = (
+                fold.pointwise,
+                True,
+            )
         heavy = (pointwise.pareto_k > found.largest_k) | pointwise.refitted
         pointwise.log_cpo[heavy] = pointwise.elpd_loo[heavy]
         found.add(f"elpd_loo{suffix}", pointwise.elpd_loo.sum(), sum_error(pointwise.elpd_loo))
@@ -226,8 +237,10 @@ def _caveats(found: Criteria, fit: Fit) -> None:
         )
     if any(map(is_trick, observations.exact)):
         found.notes.append(
-            "the likelihood is that of the ones or zeros trick: any constant in it shifts the figures"
+            "the likelihood comes from a ones or zeros trick: any constant in it shifts the figures"
         )
+    if partial := [family for family in observations.exact if len(family.writes()[1])]:
+        found.notes.append(f"the likelihood of {names_of(partial)} includes its imputed cells")
     if observations.constraints:
         names = names_of(observations.constraints)
         found.notes.append(f"{names} only constrains the unknowns, and counts as no observation")

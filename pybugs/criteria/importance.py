@@ -100,7 +100,9 @@ def pointwise_figures(log_likelihood: np.ndarray, relative_ess: float = 1.0) -> 
     """Rows of log E L, E log L, var log L, and then what `_leave_one_out` gives."""
     draws = log_likelihood.shape[1]
     length = min(math.ceil(min(draws / 5, 3 * math.sqrt(draws / relative_ess))), draws - 1)
-    parts = np.array_split(log_likelihood, min(len(log_likelihood), log_likelihood.size // _CACHED + 1))
+    parts = np.array_split(
+        log_likelihood, min(len(log_likelihood), log_likelihood.size // _CACHED + 1)
+    )
     ordered, body, *moments = map(np.concatenate, zip(*(_reduced(x, length) for x in parts)))
     return np.array([*moments, *_leave_one_out(ordered, body, draws)])
 

@@ -8,11 +8,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import fields, replace
 
 import numpy as np
 
 from pybugs.algebra.ragged import join
+from pybugs.algebra.steps import Pairs
 from pybugs.criteria.estimators import Unavailable
 from pybugs.criteria.evaluation import Evaluator
 from pybugs.criteria.importance import log_mean_exp
@@ -27,6 +28,7 @@ _MOST_VALUES = 64  # of an observation's labels, taken together
 _ROUGH = 0.15  # the mean gap between the log sums over alternate points
 _SPACING = 0.3
 _ABSCISSAS = _SPACING * np.arange(-9, 10)  # t, for points at 2 sinh t standard deviations
+_NEAR = 6  # the point about 2 standard deviations out
 
 
 def own_latents(observations: Observations) -> tuple[list[Family], np.ndarray]:
@@ -42,7 +44,9 @@ def own_latents(observations: Observations) -> tuple[list[Family], np.ndarray]:
     readers = [replace(family, mutual=False) for family in observations.posterior.sampled]
     readers = [part for f in readers for part in f.where(~np.isin(f.owner, observations.witness))]
     steps = space.needed_by(readers)
-    links = space.links([*steps, *(_Reader(family) for family in readers)])
+    links = space.links(
+        [*steps, *(_Reader(*(getattr(one, f.name) for f in fields(one))) for one in readers)]
+    )
     owner = join([*(np.full(step.count, -1) for step in steps), *(f.owner for f in readers)])
     children = []
     for family in waiting:
@@ -61,18 +65,17 @@ def own_latents(observations: Observations) -> tuple[list[Family], np.ndarray]:
     return found, home
 
 
-class _Reader:
-    """A family as a step that writes nothing, so that dependence stops at it."""
+class _Reader(Family):
+    """A family that writes nothing, so that dependence stops at it."""
 
-    def __init__(self, family: Family) -> None:
-        self.count, self.reads = family.count, family.reads
-
-    def writes(self) -> tuple[np.ndarray, np.ndarray]:
+    def writes(self) -> Pairs:
         return join([]), join([])
 
 
 class Integrated:
-    def __init__(self, observations: Observations, families: list[Family], home: np.ndarray) -> None:
+    def __init__(
+        self, observations: Observations, families: list[Family], home: np.ndarray
+    ) -> None:
         self._observations, self.cells = observations, cells_written(families)
         density = observations.density(families)
         density = replace(density, cells=np.sort(self.cells))
@@ -111,7 +114,11 @@ class Integrated:
 
     def _summed(self, owners: np.ndarray, points: np.ndarray) -> np.ndarray:
         joint, ours = self._joint.by_owner(owners), np.isin(self._whole_home, owners)
-        rows, low, high = np.searchsorted(owners, self._whole_home[ours]), self._low[ours], self._high[ours]
+        rows, low, high = (
+            np.searchsorted(owners, self._whole_home[ours]),
+            self._low[ours],
+            self._high[ours],
+        )
         total = np.full((len(owners), len(points)), -np.inf)
         for level in range(int(self._values)):
             points[:, self._whole[ours]] = np.minimum(low + level, high)
@@ -161,8 +168,14 @@ def log_integral(
         scale = scale * np.where(better | (abs(step) < width), width, np.minimum(width, 0.5))
         if (settled | ~np.isfinite(middle)).mean() > 0.999:
             break
-    values = [log_density(centre + 2 * math.sinh(t) * scale) + math.log(math.cosh(t)) for t in _ABSCISSAS]
-    even, odd = (log_mean_exp(np.stack(half, axis=-1)) + math.log(len(half)) for half in (values[::2], values[1::2]))
-    if np.nan_to_num(np.minimum(abs(even - odd), 1)).mean() > _ROUGH:
-        raise Unavailable("the latent nodes' densities are too rough for quadrature")
+    values = [
+        log_density(centre + 2 * math.sinh(t) * scale) + math.log(math.cosh(t)) for t in _ABSCISSAS
+    ]
+    even, odd = (
+        log_mean_exp(np.stack(half, axis=-1)) + math.log(len(half))
+        for half in (values[::2], values[1::2])
+    )
+    cut_off = np.isfinite(middle) & ~np.isfinite(values[_NEAR] + values[-1 - _NEAR])
+    if np.nan_to_num(np.minimum(abs(even - odd), 1)).mean() > _ROUGH or cut_off.mean() > 0.01:
+        raise Unavailable("the latent nodes' densities are too rough or abrupt for quadrature")
     return np.logaddexp(even, odd) + np.log(2 * _SPACING * scale)

@@ -44,7 +44,9 @@ _PRIOR_DRAWS = 200_000
 class Free:
     """A density's unknowns in coordinates where the posterior is nearer to normal."""
 
-    def __init__(self, density: Density, sample: Sample, collapses: Sequence[Collapse] = ()) -> None:
+    def __init__(
+        self, density: Density, sample: Sample, collapses: Sequence[Collapse] = ()
+    ) -> None:
         memory, cells = density.space.memory, density.cells
         self._density, self._collapses = density, collapses
         whole, gone = cells[memory.integer[cells]], join([one.cells for one in collapses])
@@ -142,12 +144,17 @@ class MarginalLikelihood:
             return Estimate(float(target.values[0]), 0.0)
         if method == "laplace" and size > MOST_FOR_NEWTON:
             raise Unavailable(f"there are more than {MOST_FOR_NEWTON} unknowns")
-        function = estimators.normal_identity if method == "identity" else getattr(estimators, method)
+        function = (
+            estimators.normal_identity if method == "identity" else getattr(estimators, method)
+        )
         return function(target)
 
     def _require_normalised(self) -> None:
         observations = self._observations
-        if any(isinstance(step, Cut) for step in observations.space.needed_by(observations.posterior.sampled)):
+        if any(
+            isinstance(step, Cut)
+            for step in observations.space.needed_by(observations.posterior.sampled)
+        ):
             raise Unavailable("with cut, the draws come from no joint distribution")
         if improper := [f for f in observations.priors if not f.distribution.proper]:
             raise Unavailable(f"the prior of {names_of(improper)} is improper")
@@ -215,7 +222,9 @@ class MarginalLikelihood:
             rhat = largest_rhat(points.T, sample.chains)
             if rhat > MIXED:
                 raise Unavailable(f"the chains have not converged (R-hat {rhat:.2f})")
-            share = float(np.median(efficiency(points.T[:: len(points.T) // 16 + 1], sample.chains)))
+            share = float(
+                np.median(efficiency(points.T[:: len(points.T) // 16 + 1], sample.chains))
+            )
         log_density = free.within_range(lambda points: evaluator.total(points) + constant)
         target = Target(log_density, points, free.whole, sample.chains, share, sample.seed)
         if not np.isfinite(target.values).all():
@@ -232,7 +241,9 @@ class MarginalLikelihood:
         stuck = ((draws == TINY) | (draws == BELOW_ONE)).mean(axis=0) > 1e-3
         if stuck.any():
             names = graph.describe(density.cells[stuck])
-            raise Unavailable(f"draws of {names} lie too near the end of its range to be told apart")
+            raise Unavailable(
+                f"draws of {names} lie too near the end of its range to be told apart"
+            )
 
     def _require_identified(self) -> None:
         """Chains rarely visit all relabellings of a mixture, and each one missed is lost mass."""
@@ -259,11 +270,13 @@ class MarginalLikelihood:
             before, after = joint.total(np.stack([draw, swapped]))
             if abs(before - after) < 1e-6 and (order != np.arange(len(order))).any():
                 raise Unavailable(
-                    f"the components that {names_of([family])} picks can swap labels; put them in order"
+                    f"the components that {names_of([family])} picks can swap labels; order them"
                 )
 
 
-def maximum_likelihood(observations: Observations, sample: Sample, own: Sequence[Family]) -> tuple[float, int]:
+def maximum_likelihood(
+    observations: Observations, sample: Sample, own: Sequence[Family]
+) -> tuple[float, int]:
     """The largest log-likelihood, and the number of free parameters.
 
     `own` are the latent nodes that belong to single observations.
@@ -280,7 +293,10 @@ def maximum_likelihood(observations: Observations, sample: Sample, own: Sequence
         for family in priors
         if family.distribution.discrete
         or any(family.statement is other.statement for other in own)
-        or not (family.mutual or all(memory.known_rows(p.expr, p.count).all() for p in family.parameters))
+        or not (
+            family.mutual
+            or all(memory.known_rows(p.expr, p.count).all() for p in family.parameters)
+        )
     ]
     if latent or not np.isin(parents, cells_written(priors)).all():
         names = names_of(latent) or graph.describe(np.setdiff1d(parents, cells_written(priors)))

@@ -122,7 +122,9 @@ class Replication:
             weights = np.exp(values.min(axis=1, keepdims=True) - values)
             cap = weights.mean(axis=1, keepdims=True) * np.sqrt(len(self._chosen))
             weights, observed = np.minimum(weights, cap), self._observed[own, None]
-            sides = [(weights * side).sum(axis=1) for side in (drawn >= observed, drawn <= observed)]
+            sides = [
+                (weights * side).sum(axis=1) for side in (drawn >= observed, drawn <= observed)
+            ]
             np.fmin.at(self.tail, self._position[own], np.minimum(*sides) / weights.sum(axis=1))
 
     def squared_loss(self, weight: float) -> float:

@@ -59,7 +59,9 @@ class Refitter:
                 raise family.refuse("a node that is only partly observed cannot be left out", 0)
         gone = join([owners, observations.witness[owners]])
         try:
-            return Plan(Posterior(replace(graph, families=among(graph.families, gone, invert=True))))
+            return Plan(
+                Posterior(replace(graph, families=among(graph.families, gone, invert=True)))
+            )
         except BugsError as error:
             reason = f"without {graph.describe(owners)}, {error.reason}"
             raise BugsError(reason, error.place, error.note) from None

@@ -95,7 +95,11 @@ class Predictive(Mapping[str, np.ndarray]):
             replicates = self._pair(name)[0]
             for index in map(tuple, np.argwhere(~np.isnan(observed))[: most - len(rows)]):
                 own, value = replicates[(slice(None), *index)], observed[index]
-                numbers = [value, *np.quantile(own, [0.025, 0.5, 0.975], method="nearest"), _share_above(own, value)]
+                numbers: list[Any] = [
+                    value,
+                    *np.quantile(own, [0.025, 0.5, 0.975], method="nearest"),
+                    _share_above(own, value),
+                ]
                 rows.append([label(name, (i + 1 for i in index)), *map(figure, numbers)])
         left = sum(int((~np.isnan(one)).sum()) for one in self.observed.values()) - len(rows)
         header = ["node", "observed", "2.5%", "50%", "97.5%", "p-value"]
@@ -209,7 +213,7 @@ def prior_predictive(
 
 
 def _without_observed_parents(model: Model, observations: Observations) -> Observations:
-    """Where observations feed others, as in a time series, the replicates must feed them instead."""
+    """Where observations feed others, as in a series, the replicates must feed them instead."""
     graph, families = model.graph, _replicable(observations)
     names = {family.statement.target.name for family in families}
     parents = {

@@ -114,7 +114,7 @@ class Criteria(Mapping[str, float | None]):
         return self.tail < _OUTLYING, influential
 
     def cases(self, most: int | None = None, *, every: bool = False) -> list[dict[str, Any]]:
-        """Outlying and influential observations, the most influential first; or else `every` one."""
+        """Outlying and influential observations, the most influential first; or `every` one."""
         best, (outlying, influential) = self.best, self._flags()
         order = np.argsort(-best.influence, kind="stable")
         order = np.arange(len(order)) if every else order[(outlying | influential)[order]]

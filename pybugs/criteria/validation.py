@@ -74,7 +74,10 @@ def refits(
         )
     if not groups:
         return
-    jobs, refitter = min(jobs or os.cpu_count() or 1, len(groups)), Refitter(observations, full, effort)
+    jobs, refitter = (
+        min(jobs or os.cpu_count() or 1, len(groups)),
+        Refitter(observations, full, effort),
+    )
     running: deque[tuple[np.ndarray, Future[Sample]]] = deque()
     with ThreadPoolExecutor(jobs) as pool:
         for number, group in enumerate(groups):
@@ -147,15 +150,20 @@ def _splits(
             raise BugsError(f"{count:,} observations cannot make {folds:,} folds")
         return [np.sort(part) for part in np.array_split(random.permutation(count), folds)]
     if method in ("half", "repeated"):
-        times = whole("repeats", 20 if repeats is None else repeats, 1, MOST_REFITS) if method == "repeated" else 1
+        times = (
+            whole("repeats", 20 if repeats is None else repeats, 1, MOST_REFITS)
+            if method == "repeated"
+            else 1
+        )
         return [np.sort(random.permutation(count)[count // 2 :]) for _ in range(times)]
     return list(np.arange(count)[:, None])
 
 
 def validate(
-    model: Model, method: str | None = None, *, folds: int | None = None, repeats: int | None = None,
-    groups: Any = None, nodes: str | Sequence[str] | None = None, inits: Any = None,
-    seed: int | None = None, jobs: int | None = None, progress: bool = True, **sampling: Any,
+    model: Model, method: str | None = None, *, folds: int | None = None,
+    repeats: int | None = None, groups: Any = None, nodes: str | Sequence[str] | None = None,
+    inits: Any = None, seed: int | None = None, jobs: int | None = None, progress: bool = True,
+    **sampling: Any,
 ) -> Validation:  # fmt: skip
     """Refit without some observations, and score the fit on those.
 
@@ -178,7 +186,9 @@ def validate(
     observations = Observations(model.posterior, nodes)
     observations.require_some()
     count = len(observations)
-    splits = _splits(method, count, min(10, count) if folds is None else folds, repeats, groups, seed)
+    splits = _splits(
+        method, count, min(10, count) if folds is None else folds, repeats, groups, seed
+    )
     if len(splits) > MOST_REFITS and method != "psis":
         raise BugsError(f"the limit is {MOST_REFITS:,} refits; use kfold or psis")
     fit = model.sample(
