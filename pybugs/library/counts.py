@@ -176,8 +176,8 @@ HYPERGEOMETRIC = distribution(
 reparameterised(
     HYPERGEOMETRIC,
     "dhyper.bugs",
-    "the same, as the first cell of a 2 × 2 table with margins n and m and total N; "
-    "plain `dhyper` is whichever of the two is valid, and is refused if both are",
+    "dhyper.jags(n, N - n, m, psi): the first cell of a 2 × 2 table with margins n and m and "
+    "total N; plain `dhyper` is whichever of the two is valid, and is refused if both are",
     {"n": COUNT, "m": COUNT, "N": COUNT, "psi": POSITIVE},
     _margins,
     aliases=("dhyper",),

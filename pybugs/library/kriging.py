@@ -155,7 +155,7 @@ def _field(kind: str, about: str, decay: dict[str, Domain], correlation: Formula
         points | {"tau": POSITIVE} | decay,
         moments,
         shape=_points,
-        rules=(Rule(_are_apart, "needs points that differ, but some in {x} and {y} coincide"),),
+        rules=(Rule(_are_apart, "needs no two points of {x} and {y} to coincide"),),
         typical=lambda mu, *_: mu,
     )
     FIELDS.append(f"spatial.{kind}")
@@ -173,7 +173,7 @@ def _field(kind: str, about: str, decay: dict[str, Domain], correlation: Formula
     reparameterised(
         NORMAL,
         f"spatial.unipred.{kind}",
-        "one new point likewise, for `spatial.unipred(mu, x, y, S)`",
+        f"spatial.pred.{kind} for one point; usually written `spatial.unipred(mu, x, y, S)`",
         dict.fromkeys(points, REAL) | given,
         single,
         shape=lambda *own: _whole_field(*own[3:]),

@@ -322,7 +322,7 @@ CAR_NORMAL = _summing_to_zero(
 )
 _summing_to_zero(
     "car.l1",
-    "the same with absolute differences in place of half their squares",
+    "car.normal with absolute differences in place of half their squares",
     _ADJACENCY | {"tau": POSITIVE},
     _car_l1,
     _l1_rest,

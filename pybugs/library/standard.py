@@ -65,13 +65,13 @@ _unary("logfact", "loggam(x + 1)", special.log_factorial)
 _unary("step", "1 if x ≥ 0, else 0", lambda x: x >= 0)
 _unary("round", "the nearest whole number, halves going up", lambda x: e.floor(x + 0.5))
 _unary("trunc", "x without its fraction", lambda x: where(x < 0, e.ceil(x), e.floor(x)))
-function("equals", "1 if x and y agree to 16 machine epsilons, else 0", _nearly_equal)
+function("equals", "1 if a and b agree to 16 machine epsilons, else 0", _nearly_equal)
 function(
     "ifelse",
     "a if test is not 0, else b; the other may be invalid",
     lambda test, a, b: where(test, a, b),
 )
-function("dround", "t rounded to d decimals, ties to even", rounded)
+function("dround", "t rounded to that many decimals, ties to even", rounded)
 function("dsum", "the sum of its arguments, element by element", add)
 function("pi", "3.14159…", lambda: math.pi)
 
@@ -135,9 +135,19 @@ def _inverse_cell(matrix: Tensor, i: Tensor, j: Tensor) -> Expr:
 
 array_function("%*%", "", _matrix_product)
 array_function("sum", "the sum of all elements", lambda *x: add(*(part.sum() for part in x)))
-array_function("prod", "their product", lambda *x: reduce(times, (part.product() for part in x)))
-array_function("max", "the largest", lambda *x: reduce(logic.maximum, (part.max() for part in x)))
-array_function("min", "the smallest", lambda *x: reduce(logic.minimum, (part.min() for part in x)))
+array_function(
+    "prod", "the product of all elements", lambda *x: reduce(times, (part.product() for part in x))
+)
+array_function(
+    "max",
+    "the largest of all elements",
+    lambda *x: reduce(logic.maximum, (part.max() for part in x)),
+)
+array_function(
+    "min",
+    "the smallest of all elements",
+    lambda *x: reduce(logic.minimum, (part.min() for part in x)),
+)
 array_function("mean", "the mean", lambda x: x.mean())
 array_function("sd", "the standard deviation, dividing by n - 1", _sd)
 array_function("inprod inprod2", "the sum of products of elements", _inner_product)
@@ -150,7 +160,9 @@ array_function(
     "the k-th smallest element",
     lambda v, k: matrices.sort(v.shaped(v.sizes)).element(number(k, "k")),
 )
-array_function("inverse", "of a positive definite matrix", lambda m: matrices.inverse(square(m)))
+array_function(
+    "inverse", "the inverse, if m is positive definite", lambda m: matrices.inverse(square(m))
+)
 array_function("inverse", "one cell of the inverse", _inverse_cell)
 array_function(
     "logdet", "log det of a positive definite matrix", lambda m: matrices.log_det(square(m))

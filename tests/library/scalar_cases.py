@@ -36,8 +36,11 @@ class Stable:
 
         return integrate.quad(integrand, -80, 25, points=range(-20, 9), limit=500)[0], arc
 
+    def pdf(self, x):
+        return self._integral(x, lambda t, value: (t * value).real)[0] / np.pi / self.scale
+
     def logpdf(self, x):
-        return np.log(self._integral(x, lambda t, value: (t * value).real)[0] / np.pi / self.scale)
+        return np.log(self.pdf(x))
 
     def cdf(self, x):
         total, arc = self._integral(x, lambda t, value: value.imag)

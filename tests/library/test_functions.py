@@ -188,3 +188,10 @@ def test_interpolation_warns_outside_its_grid_and_refuses_a_falling_one():
     assert "5 is outside the grid" in warning
     with pytest.raises(BugsError, match="must increase"):
         Model(text, {"xs": [2, 1], "ys": [3, 4]})
+
+
+def test_many_rows_share_each_long_table():
+    grid, x = np.arange(10_000.0), np.linspace(0, 9999, 6000)
+    text = "for (i in 1:6000) { for (k in 1:2) { y[k, i] <- interp.lin(x[i], grid[], v[k, ]) } }"
+    graph = Model(text + "z ~ dnorm(0, 1)", {"x": x, "grid": grid, "v": [2 * grid, -grid]}).graph
+    assert_allclose(graph.memory.value[graph.variables["y"].cells], np.r_[2 * x, -x])

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from library_bench import Bench, arguments
 from numpy.testing import assert_allclose
-from scalar_cases import SCALARS
+from scalar_cases import SCALARS, Stable
 from scipy import stats
 
 from pybugs.algebra.traverse import evaluate
@@ -209,3 +209,15 @@ def test_invalid_parameters_give_no_number(law):
         if not negative.like(domain.holds(negative.expr)).expr.equals(1):
             given = [*valid[:at], negative, *valid[at + 1 :]]
             assert np.isnan(evaluate(log_density_at(law.entry, x, given), bench.state())).all()
+
+
+@pytest.mark.parametrize(
+    ("alpha", "beta"), [(2, 0), (1.9999, 0.3), (1.5, 1), (1, 0.5), (1.0001, 0.5), (0.9, 1)]
+)
+def test_the_stable_law_at_the_edges_of_its_parameters(alpha, beta):
+    bench, x = Bench(), np.array([-6, -1.1, -1e-3, 0.9, 3, 6])
+    own = [bench.fixed([value] * len(x)) for value in (alpha, beta, 0, 1)]
+    given, reference = (*DISTRIBUTIONS["dstable"], bench.fixed(x), own), Stable(alpha, beta, 0, 1)
+    density, lower = (np.exp(one.data) for one in (log_density_at(*given), log_tails_at(*given)[0]))
+    assert_allclose(density, list(map(reference.pdf, x)), atol=1e-9)
+    assert_allclose(lower, list(map(reference.cdf, x)), atol=1e-9)
