@@ -96,6 +96,9 @@ class Placer:
                 scalars = [n for n in blocked if not any(s.target.slots for s in self.defining[n])]
                 if not scalars or scalars[0] in self.scope.variables:
                     reason = f"the size of {blocked[0]} depends on itself; give its indices in full"
+                    reason += (
+                        ", or is it missing from the data?" * self.defining[blocked[0]][0].random
+                    )
                     raise BugsError(reason, self.defining[blocked[0]][0].target.place)
                 self._allocate(scalars[0], ())
             waiting = blocked

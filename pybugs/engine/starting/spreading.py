@@ -29,7 +29,7 @@ def spread_out(guesses: Guesses, given: np.ndarray, random: np.random.Generator)
 
 
 def _fits_badly(trial: Trial) -> bool:
-    return trial.score < POOR * np.count_nonzero(trial.terms)
+    return trial.score < POOR * int(np.count_nonzero(trial.terms))
 
 
 def _rearranged(guesses: Guesses, trial: Trial) -> Trial:
