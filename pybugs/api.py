@@ -119,7 +119,7 @@ class Model(Compiled):
         self, datasets: Iterable[Any], *, seed: int | None = None,
         executor: Executor | None = None, scheduler: str | None = None, **settings: Any,
     ) -> list[Fit]:  # fmt: skip
-        """A fit for each data set, as `with_data` takes them. Fit number k has the seed `seed + k`."""
+        """A fit for each data set, as `with_data` takes them. Fit k has the seed `seed + k`."""
         if "out" in settings:
             raise BugsError("the fits of a batch cannot share one file; save each of them")
         first, quiet = seed_from(seed), settings.get("quiet", False)
@@ -139,7 +139,7 @@ class Model(Compiled):
     def simulate(
         self, parameters: Any = None, *, nodes: Sequence[str] | None = None, seed: int | None = None
     ) -> dict[str, np.ndarray]:
-        """This model's data, with `nodes` drawn anew; unknowns not in `parameters` follow their priors.
+        """This model's data with `nodes` drawn anew, given `parameters` and priors for the rest.
 
         By default `nodes` are the observed variables or, if there are none, the random variables
         that nothing else depends on. Cells that were missing stay missing.

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Executor
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -40,6 +41,7 @@ class Fit:
         self.record, self._model = record, model
         self._assessed: Assessment | None = None
         self._unknowns: np.ndarray | None = None
+        self._replayed: dict[Monitor, np.ndarray] = {}
         self.unsaved = False  # whether writing to `out` failed at the end of the run
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -108,9 +110,11 @@ class Fit:
     def _moving_draws(self, monitor: Monitor) -> np.ndarray:
         if isinstance(monitor.store, Trace):
             return monitor.store.draws
-        log.info("running the chains again for the draws of %s, which were not kept", monitor.name)
-        again = self._again(monitor=[monitor.name])
-        return again[monitor.name].reshape(self.chains, self.length, -1)[:, :, monitor.moving]
+        if monitor not in self._replayed:
+            log.info("running the chains again for the draws of %s", monitor.name)
+            again = self._again(self.settings.criteria, monitor)
+            self._replayed[monitor] = again._moving_draws(again._monitor(monitor.name))
+        return self._replayed[monitor]
 
     def _selected(self, text: str) -> tuple[Monitor, np.ndarray]:
         """The monitor of a variable or slice, and the places of its cells in the variable."""
@@ -145,7 +149,7 @@ class Fit:
             self._unknowns = self._monitored_unknowns()
         if self._unknowns is None:
             log.info("running the chains again, since not all unknowns were recorded")
-            self._unknowns = self._again(monitor=[], criteria=True).unknown_draws()
+            self._unknowns = self._again(criteria=True).unknown_draws()
         return self._unknowns
 
     def _monitored_unknowns(self) -> np.ndarray | None:
@@ -163,10 +167,15 @@ class Fit:
             unknowns[:, :, columns] = draws[:, :, sources]
         return unknowns
 
-    def _again(self, **changes: Any) -> Fit:
-        """The same chains, from the same seed, with other things recorded."""
-        settings = replace(self.settings, draws=self.length, **changes)
-        again = Fit(new_record(self.model, settings, self.record.inits), self.model)
+    def _again(self, criteria: bool, traced: Monitor | None = None) -> Fit:
+        """The same chains from the same seed, keeping the unknowns or one more monitor."""
+        settings = replace(self.settings, draws=self.length, criteria=criteria)
+        record = new_record(self.model, settings, self.record.inits)
+        record.settings = replace(settings, monitor=[])  # so that no trace gives way to sums
+        for old, new in zip(self.record.monitors, record.monitors):
+            if old is not traced and isinstance(old.store, RunningSums):
+                new.store = RunningSums.of(Trace.empty(self.chains, len(new.moving)))
+        again = Fit(record, self.model)
         if again.complete(Means(progress=True), quiet=True).interrupted:
             raise KeyboardInterrupt
         return again
@@ -175,7 +184,7 @@ class Fit:
 
     def complete(self, means: Means, quiet: bool) -> Self:
         """Draw what the record still lacks, save it if asked, and say what is wrong with it."""
-        self._assessed = self._unknowns = None
+        self._assessed, self._unknowns, self._replayed = None, None, {}
         driver = Driver(self.model, self.record, means)
         driver.complete()
         self._assessed = driver.assessment
@@ -185,8 +194,9 @@ class Fit:
             log.warning("interrupted; keeping %s draws a chain", f"{self.length:,}")
         if means.out:
             self._save_run(means.out)
-        for warning in [] if quiet else self.warnings:
-            log.warning("warning: %s", warning)
+        with suppress(KeyboardInterrupt):  # the draws are worth more than their diagnostics
+            for warning in [] if quiet or self.interrupted else self.warnings:
+                log.warning("warning: %s", warning)
         return self
 
     def _save_run(self, out: Path) -> None:
@@ -258,7 +268,9 @@ class Fit:
         """Figures by node. It prints as a table, in a notebook too."""
         assessment, settings = self._assessment, self.settings
         if not any(len(monitor.moving) for monitor in self.record.monitors):
-            notes = ["These nodes are fixed by the data."]
+            notes = [
+                "The data fix these nodes." if self.record.monitors else "All nodes are observed."
+            ]
         else:
             thinned = f", thinned by {settings.thin:,}" * (settings.thin > 1)
             verdict = (
@@ -277,13 +289,13 @@ class Fit:
     def _repr_html_(self) -> str:
         return self.summary()._repr_html_()
 
-    def as_dict(self, criteria: bool = False) -> dict[str, Any]:
+    def as_dict(self, criteria: bool = False, **options: Any) -> dict[str, Any]:
         """What `--json` prints, but with NaN for figures that do not exist."""
         figures: dict[str, Any] = {}
         warnings = self.warnings
         if criteria:
             try:
-                figures["criteria"] = self.criteria().as_dict()
+                figures["criteria"] = self.criteria(**options).as_dict()
             except BugsError as error:  # no reason to lose the summary
                 figures["criteria"] = None
                 warnings.append(f"there are no criteria: {error.reason}")
@@ -386,6 +398,8 @@ def load(path: PathLike) -> Fit:
     file = Path(path).expanduser()
     checkpoint = storage.checkpoint_of(file)
     whole_fit = file.exists() and storage.is_netcdf(file)
+    if whole_fit and checkpoint.exists():
+        log.warning("warning: a later run for %s is unfinished; it is in %s", file, checkpoint)
     record = storage.read(checkpoint if checkpoint.exists() and not whole_fit else file)
     if not record.length:
         raise BugsError(

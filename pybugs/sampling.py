@@ -6,14 +6,16 @@ import logging
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from pybugs.algebra.memory import KNOWN, UNKNOWN
+from pybugs.algebra.memory import KNOWN
 from pybugs.engine.chains import Stopped
 from pybugs.engine.compiled import Compiled
+from pybugs.engine.improper import improper_cells
 from pybugs.engine.monitors import monitors_for
 from pybugs.engine.progress import Bar, Interrupts
 from pybugs.engine.record import DIVERGENCES, WORK_DONE, Record
@@ -23,7 +25,7 @@ from pybugs.engine.settings import Settings
 from pybugs.engine.stores import Trace
 from pybugs.errors import BugsError, suggestion
 from pybugs.results.convergence import Assessment
-from pybugs.results.storage import save_checkpoint
+from pybugs.results.storage import checkpoint_of, save_checkpoint
 from pybugs.version import __version__
 
 # Without a number of draws, they double from the first check until convergence or a cap.
@@ -50,9 +52,13 @@ class Means:
     progress: bool = False
 
 
+def _all_fixed(model: Compiled) -> bool:
+    return bool(model.graph.memory.kind.max() <= KNOWN)
+
+
 def new_record(model: Compiled, settings: Settings, inits: list[dict[str, np.ndarray]]) -> Record:
     graph, kind = model.graph, model.graph.memory.kind
-    if not (kind == UNKNOWN).any():
+    if _all_fixed(model):
         settings = replace(settings, draws=1, chains=1, warmup=0, thin=1)
     notes = list(graph.scope.warnings)
     for name in dict.fromkeys(name for one in inits for name in one):
@@ -61,13 +67,14 @@ def new_record(model: Compiled, settings: Settings, inits: list[dict[str, np.nda
             notes.append(f"{name} has starting values, but is not in the model{hint}")
     if len(inits) > settings.chains:
         notes.append(f"only the first {settings.chains} sets of starting values are used")
-    observed = {}
+    observed: dict[str, np.ndarray] = {}
     for one in graph.placed:
         if one.statement.random and len(cells := one.cells[kind[one.cells] == KNOWN]):
             variable = graph.variables[one.statement.target.name]
             values = observed.setdefault(variable.name, np.full(variable.shape, np.nan))
             values.flat[cells - variable.start] = graph.memory.value[cells]
-    improper = any(not f.distribution.proper and not f.observed.all() for f in graph.families)
+    flat = improper_cells(model.posterior)
+    improper = graph.describe(flat) if len(flat) else ""
     monitors = monitors_for(model.posterior, settings.monitor, settings.chains)
     record = Record(model.recipe, settings, inits, monitors, observed, __version__, notes, improper)
     record.goal = settings.draws or FIRST_CHECK
@@ -90,22 +97,24 @@ class Driver:
         self._bar, self._interrupts = Bar(means.progress), Interrupts()
         self._saved_at, self._saving_seconds = time.monotonic(), 0.0
         self._pace = 0.0  # seconds a draw
+        self._astray = False  # whether a round is under way, which leaves local chains anywhere
         self.assessment: Assessment | None = None
 
     def complete(self) -> None:
         record = self.record
         record.finished = False
         record.reserve(record.goal)  # refuse the impossible before the warm-up
-        if record.length < record.goal or record.settings.draws is None:
-            if self.model.graph.memory.kind.max() <= KNOWN:
-                self._evaluate()
-            else:
-                try:
-                    self._sample()
-                finally:
-                    self._bar.close()
-        else:
-            record.finished = True
+        if _all_fixed(self.model):
+            self._evaluate()
+            return
+        try:
+            self._sample()
+        except BugsError:
+            if self.means.out and not record.length:
+                checkpoint_of(self.means.out).unlink(missing_ok=True)
+            raise
+        finally:
+            self._bar.close()
 
     def _evaluate(self) -> None:
         """Building the graph has computed all that there is."""
@@ -123,19 +132,15 @@ class Driver:
         runner = self._runner = Runner(self.model, record, self.means.jobs)
         runner.chains.on_tick = self._show_warmup
         runner.prepare()
-        sweeps = (record.seconds["warmup"] + record.seconds["sample"]) / (
-            1 + settings.warmup + record.length * settings.thin
-        )
-        self._pace = sweeps * settings.thin
+        sweeps = 1 + settings.warmup + record.length * settings.thin
+        self._pace = (record.seconds["warmup"] + record.seconds["sample"]) / sweeps * settings.thin
         runner.chains.on_tick = self._tick
         draw = Remote(runner, executor) if executor else runner.draw_here
         with self._interrupts.deferred():
-            try:
+            with suppress(Stopped):
                 self._draw_until_done(draw)
-                in_step = runner.length == record.length
-            except Stopped:  # in mid-round, which moves local chains only
-                in_step = False
-            record.positions = runner.positions() if in_step else []
+            if not self._astray or (isinstance(draw, Remote) and draw.working):
+                runner.mark()
             if not record.finished:
                 self._checkpoint()
 
@@ -145,16 +150,17 @@ class Driver:
             record.reserve(record.goal)
             if runner.length < record.goal:
                 self._round(draw)
-            elif record.settings.draws is None and self._wants_more():
-                record.goal *= 2
-            else:
+                continue
+            runner.look_for_overflow()
+            if record.settings.draws is not None or not self._wants_more():
                 record.finished = True
                 return
+            record.goal *= 2
 
     def _wants_more(self) -> bool:
         suspect = self.assessment.suspect if self.assessment else None
         self.assessment = Assessment(self.record, self.means.jobs)
-        return _may_double(self.record) and self.assessment.more_would_help(suspect)
+        return _may_double(self.record) and self.assessment.more_would_help(suspect, self._tick)
 
     def _round(self, draw: Callable[[int], Sequence[np.ndarray]]) -> None:
         record, runner, began = self.record, self._runner, time.monotonic()
@@ -162,12 +168,14 @@ class Driver:
         seconds = _REMOTE_ROUND_SECONDS if self.means.executor else _ROUND_SECONDS
         room = _ROUND_VALUES // (len(runner.cells) * record.settings.chains)
         draws = max(1, min(end - runner.length, room, int(seconds / max(self._pace, 1e-9))))
+        self._astray = True
         runner.round(draws, draw)
+        self._astray = False
         self._pace = (time.monotonic() - began) / draws
         self._tick(insist=False)
         due = self._saved_at + max(CHECKPOINT_SECONDS, 20 * self._saving_seconds)
-        if self.means.out and time.monotonic() > due and runner.length == record.length:
-            record.positions = runner.positions()
+        if self.means.out and time.monotonic() > due:
+            runner.mark()
             self._checkpoint()
 
     def _checkpoint(self) -> None:

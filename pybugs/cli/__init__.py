@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import gc
 import importlib
 import os
@@ -21,9 +22,10 @@ class _Commands(click.Group):
     def main(self, *arguments: Any, **options: Any) -> Any:
         if "numpy" not in sys.modules:  # the process is ours
             # Starting BLAS's threads, which chains never use, and collecting garbage while
-            # modules load would both delay a short run.
+            # modules load or unload would both delay a short run.
             os.environ["OPENBLAS_NUM_THREADS"] = "1"
             gc.set_threshold(200_000)
+            atexit.register(gc.freeze)
         return super().main(*arguments, **options)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
@@ -48,7 +50,7 @@ class _Commands(click.Group):
         except KeyboardInterrupt:
             click.echo("interrupted", err=True)
             ctx.exit(INTERRUPTED)
-        ctx.exit(REFUSED)
+        raise click.exceptions.Exit(REFUSED)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

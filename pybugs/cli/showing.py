@@ -17,6 +17,16 @@ if TYPE_CHECKING:
 
 showing_options = together(
     click.option("--criteria", is_flag=True, help="Also compute DIC, WAIC and the like."),
+    click.option(
+        "--log-ml",
+        metavar="METHODS",
+        help="More marginal likelihoods: gelfand-dey, identity, chib, harmonic or all.",
+    ),
+    click.option(
+        "--thorough",
+        is_flag=True,
+        help="Refit unreliable cases and integrate out latent nodes, however long it takes.",
+    ),
     click.option("--coda", metavar="STEM", help="Write CODA files for R."),
     click.option("--report", type=Path, metavar="FILE", help="Write a self-contained web page."),
     click.option("--full", is_flag=True, help="Do not shorten long arrays in the table."),
@@ -27,6 +37,8 @@ showing_options = together(
 @dataclass(frozen=True)
 class Showing:
     criteria: bool
+    log_ml: str | None
+    thorough: bool
     coda: str | None
     report: Path | None
     full: bool
@@ -37,6 +49,7 @@ class Showing:
         """Remove these options from a command's, and refuse files that could not be written."""
         from pybugs.results.files import check_writable
 
+        options["criteria"] |= bool(options["log_ml"] or options["thorough"])
         showing = cls(*(options.pop(field.name) for field in fields(cls)))
         if showing.coda is not None:
             check_writable(f"{showing.coda}index.txt")
@@ -49,14 +62,16 @@ class Showing:
         """The summary comes first, so that a later failure does not take it along."""
         hurried = ran and fit.interrupted
         criteria = self.criteria and not hurried
+        options: dict[str, Any] = {"refit": True, "marginal": True} if self.thorough else {}
+        options["methods"] = self.log_ml or ()
         if self.as_json:
-            echo_json(fit.as_dict(criteria))
+            echo_json(fit.as_dict(criteria, **options))
         else:
             click.echo(fit.summary().table(self.full))
             if not hurried and (selection := fit.selection()) is not None:
                 click.echo(f"\n{selection}")
             if criteria:
-                click.echo(f"\n{fit.criteria()}")
+                click.echo(f"\n{fit.criteria(**options)}")
         if self.coda is not None:
             fit.to_coda(self.coda)
         if self.report and not hurried:

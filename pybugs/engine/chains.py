@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 import sys
 from collections.abc import Callable, Sequence
@@ -16,11 +17,15 @@ from threadpoolctl import ThreadpoolController
 from pybugs.algebra.memory import Memory
 from pybugs.kernels.state import cells_of, new_state
 from pybugs.native import ENTRY_WORDS, GENERATOR, Floats, Ints, Program, State, routine, run, shift
+from pybugs.native.random import uniform
 
 Result = TypeVar("Result")
 NOTHING = np.zeros((1, ENTRY_WORDS), np.int64)  # the empty program
 TICK_SECONDS = 0.1
-_STOP, _SWEEPS, _OUTPUT_GENERATOR = range(3)  # what a running chain shares with Python
+# What a running chain shares with Python. The last three seed the stream for its output.
+_STOP, _SWEEPS, _OUTPUT_GENERATOR, _KEY, _OTHER_KEY, _DRAWS = range(6)
+_SEED = slice(_KEY, _DRAWS + 1)
+_MIXING_STEPS = 18  # as SFC64's author seeds it from three words
 _CONTROL_CELLS = 32  # so that no two chains write to one cache line
 
 
@@ -31,7 +36,7 @@ class Stopped(Exception):
 @routine
 def advance(
     state: State, sweep: Program, output: Program, draws: int, thin: int,
-    cells: Ints, count: int, trace: Floats, control: Floats,
+    cells: Ints, count: int, trace: Floats, control: Floats, output_words: Floats,
 ) -> None:  # fmt: skip
     """Record a row after every `thin` sweeps, until `draws` rows are done or told to stop."""
     own = state[GENERATOR]
@@ -41,9 +46,15 @@ def advance(
                 return
             run(state, sweep)
             control[_SWEEPS] += 1
-        state[GENERATOR] = control[_OUTPUT_GENERATOR]
-        run(state, output)
-        state[GENERATOR] = own
+        control[_DRAWS] += 1
+        if output[0] != 0:
+            for k in range(4):
+                output_words[k] = control[_KEY + k]
+            state[GENERATOR] = control[_OUTPUT_GENERATOR]
+            for _ in range(_MIXING_STEPS):
+                uniform(state)
+            run(state, output)
+            state[GENERATOR] = own
         row = shift(trace, draw * count)
         for k in range(count):
             row[k] = state[cells[k]]
@@ -55,22 +66,32 @@ class Position:
 
     changed: np.ndarray
     values: np.ndarray
-    streams: np.ndarray
+    generator: np.ndarray
+    output_seed: np.ndarray
 
 
 class Chain:
-    """All that decides its future is the state vector and the states of the bit generators.
+    """All that decides its future is the state vector and the state of the bit generator.
 
-    Output has a stream of its own, so that what is monitored does not steer the chain.
+    Output has a stream of its own, seeded anew for each draw, so that what is monitored changes
+    neither the chain nor the draws of nodes that were integrated out.
     """
 
     def __init__(self, seed: np.random.SeedSequence, memory: Memory) -> None:
         self.bits, self._output_bits = np.random.SFC64(seed), np.random.SFC64(seed.spawn(1)[0])
         self.random = np.random.Generator(self.bits)
         self.state = new_state(memory, self.bits)
-        self._control = np.zeros(_CONTROL_CELLS)
-        address = self._output_bits.ctypes.bit_generator.value
-        self._control.view(np.int64)[_OUTPUT_GENERATOR] = address
+        self._control, output = np.zeros(_CONTROL_CELLS), self._output_bits.ctypes
+        self._control[[_KEY, _OTHER_KEY]] = np.random.Generator(self._output_bits).random(2)
+        self._control.view(np.int64)[_OUTPUT_GENERATOR] = output.bit_generator.value
+        words = (ctypes.c_double * 4).from_address(output.state_address)
+        self._output_words = np.ctypeslib.as_array(words)
+
+    @classmethod
+    def at(cls, position: Position, memory: Memory) -> Chain:
+        chain = cls(np.random.SeedSequence(0), memory)
+        chain.move_to(position, memory)
+        return chain
 
     @property
     def sweeps(self) -> int:
@@ -91,7 +112,8 @@ class Chain:
     ) -> np.ndarray:  # fmt: skip
         """Run `draws` × `thin` sweeps, and return the cells after every `thin`-th."""
         trace, cells = np.empty((draws, len(cells))), np.ascontiguousarray(cells, np.int64)
-        advance(self.state, sweep, output, draws, thin, cells, len(cells), trace, self._control)
+        shared = self._control, self._output_words
+        advance(self.state, sweep, output, draws, thin, cells, len(cells), trace, *shared)
         if self._control[_STOP]:
             raise Stopped
         return trace
@@ -100,17 +122,17 @@ class Chain:
         self.fit_to(memory)
         new = new_state(memory, self.bits)
         changed = np.flatnonzero(self.state.view(np.int64) != new.view(np.int64))
-        states: list[Any] = [self.bits.state, self._output_bits.state]
-        words = [[*s["state"]["state"].tolist(), s["has_uint32"], s["uinteger"]] for s in states]
-        return Position(changed, self.state[changed], np.array(words, np.uint64))
+        bits: Any = self.bits.state
+        words = [*bits["state"]["state"].tolist(), bits["has_uint32"], bits["uinteger"]]
+        seed = self._control[_SEED].copy()
+        return Position(changed, self.state[changed], np.array(words, np.uint64), seed)
 
     def move_to(self, position: Position, memory: Memory) -> None:
-        self.state = new_state(memory, self.bits)
-        self.state[position.changed] = position.values
-        for bits, words in zip((self.bits, self._output_bits), position.streams):
-            spare = {"has_uint32": int(words[4]), "uinteger": int(words[5])}
-            state: Any = {"bit_generator": "SFC64", "state": {"state": words[:4]}, **spare}
-            bits.state = state
+        self.state, words = new_state(memory, self.bits), position.generator
+        self.state[position.changed], self._control[_SEED] = position.values, position.output_seed
+        spare = {"has_uint32": int(words[4]), "uinteger": int(words[5])}
+        bits: Any = {"bit_generator": "SFC64", "state": {"state": words[:4]}, **spare}
+        self.bits.state = bits
 
 
 class Chains:

@@ -41,15 +41,17 @@ class Record:
     observed: dict[str, np.ndarray]
     release: str
     notes: list[str]  # warnings from before sampling
-    improper_prior: bool
+    improper: str  # the names of the unknowns with improper priors
     length: int = 0  # draws a chain
     goal: int = 0  # the length at which the run ends or is next checked
     finished: bool = False
     extras: dict[str, Trace] = field(default_factory=dict)
     layout: Layout | None = None
     positions: list[Position] = field(default_factory=list)  # empty: start again from the seed
+    positions_at: int = 0  # the length when they were taken; the draws since then are made again
     unmoved: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))  # cells
     stuck: str = ""  # their names
+    overflowed: bool = False  # whether an improper prior has led to astronomical parameters
     seconds: dict[str, float] = field(default_factory=dict)
     cpu_seconds: dict[str, float] = field(default_factory=dict)
 

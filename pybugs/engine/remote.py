@@ -9,7 +9,7 @@ import logging
 import secrets
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, Executor, Future, wait
+from concurrent.futures import Executor, Future, wait
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -17,7 +17,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from pybugs.engine.chains import TICK_SECONDS, Chain, Position, one_blas_thread
+from pybugs.engine.chains import TICK_SECONDS, Chain, Position, Stopped, one_blas_thread
 from pybugs.engine.compiled import Compiled, Recipe
 from pybugs.engine.record import Layout
 from pybugs.engine.runner import Runner, rebuilt
@@ -91,8 +91,7 @@ def _programs(job: _Job) -> tuple[Plan, np.ndarray, np.ndarray]:
 def _draw(job: _Job, position: Position, draws: int) -> tuple[np.ndarray, Position]:
     with _BUILDING:
         plan, sweep, output = _programs(job)
-    chain = Chain(np.random.SeedSequence(0), plan.memory)
-    chain.move_to(position, plan.memory)
+    chain = Chain.at(position, plan.memory)
     with one_blas_thread():
         rows = chain.record(sweep, draws, job.cells, output, job.thin)
     return rows, chain.position(plan.memory)
@@ -104,20 +103,22 @@ class Remote:
     def __init__(self, runner: Runner, executor: Executor) -> None:
         record = runner.record
         assert record.layout
-        self._runner, self._executor, self._broken = runner, executor, False
+        self._runner, self._executor, self.working = runner, executor, True
         key, thin = secrets.token_hex(16), record.settings.thin
         self._job = _Job(key, record.recipe, record.layout, runner.cells, thin)
 
     def __call__(self, draws: int) -> Sequence[np.ndarray]:
         runner = self._runner
-        if self._broken:
+        if not self.working:
             return runner.draw_here(draws)
         try:
             tasks = [self._executor.submit(_draw, self._job, p, draws) for p in runner.positions()]
             rows, positions = zip(*gather(tasks, runner.chains.on_tick))
-        except BrokenExecutor:
-            log.warning("warning: the executor has lost its workers; the chains go on here")
-            self._broken = True
+        except Stopped:
+            raise
+        except Exception as error:  # each kind of executor fails in its own way
+            log.warning("warning: the executor failed (%r); the chains go on here", error)
+            self.working = False
             return runner.draw_here(draws)
         runner.move_to(positions)
         return rows

@@ -12,6 +12,7 @@ import numpy as np
 from pybugs.algebra.ragged import join
 from pybugs.engine.chains import Chain, Chains, Position, one_blas_thread
 from pybugs.engine.compiled import Compiled
+from pybugs.engine.improper import overflowing
 from pybugs.engine.monitors import continuous_cells
 from pybugs.engine.record import DIVERGENCES, UNKNOWNS, WORK_DONE, Layout, Record
 from pybugs.engine.stores import Trace
@@ -27,7 +28,7 @@ _FEW_UNKNOWNS = 32  # so few are always recorded
 def layout_of(plan: Plan, strategy: str) -> Layout:
     sweep = plan.sweep(strategy)
     digest = hashlib.sha256(f"{__version__} {len(sweep.program)}".encode())
-    digest.update(plan.memory.kind)
+    digest.update(plan.memory.kind.tobytes())
     for update in sweep.updates:
         digest.update(update.method.encode() + np.asarray(update.cells, np.int64).tobytes())
     return Layout(list(plan.strategies), strategy, digest.hexdigest()[:32])
@@ -79,6 +80,8 @@ class Runner:
 
     def _warm_up(self) -> None:
         model, record, chains = self.model, self.record, self.chains
+        if record.length and not (record.layout and rebuilt(model, record.layout)):
+            raise self._other_release()
         self.plan = model.plan
         with timed(record, "setup"):
             for at, chain in enumerate(chains.all):
@@ -88,8 +91,6 @@ class Runner:
             self.sweep = warm_up(self.plan, chains, self.settings.sampler, self.settings.warmup)
         for chain in chains.all:
             chain.state[WORK] = 0
-        if record.length and record.release != __version__:
-            raise self._other_release()
         record.layout, record.release = layout_of(self.plan, self.sweep.strategy), __version__
         if not record.length:
             in_state = join([update.cells for update in self.sweep.updates if not update.leave])
@@ -103,7 +104,7 @@ class Runner:
                 raise self._other_release()
             self.plan, self.sweep = found
             self.move_to(record.positions)
-        self.length = record.length
+        self.length = record.positions_at
 
     def _other_release(self) -> BugsError:
         return BugsError(
@@ -134,6 +135,10 @@ class Runner:
     def positions(self) -> list[Position]:
         return [chain.position(self.plan.memory) for chain in self.chains.all]
 
+    def mark(self) -> None:
+        """Note in the record where the chains stand. Only between rounds."""
+        self.record.positions, self.record.positions_at = self.positions(), self.length
+
     def move_to(self, positions: Sequence[Position]) -> None:
         for chain, position in zip(self.chains.all, positions):
             chain.move_to(position, self.plan.memory)
@@ -158,6 +163,11 @@ class Runner:
                     store.add([own[:, start:end] for own in rows])
                 record.length = self.length
                 self._look_for_stuck(before)
+
+    def look_for_overflow(self) -> None:
+        if self.record.improper and not self.record.overflowed:
+            with self.model.lock:
+                self.record.overflowed = overflowing(self.plan, self.sweep, self.positions())
 
     def _unmoved_values(self) -> np.ndarray:
         return np.array([chain.state[self.record.unmoved] for chain in self.chains.all])

@@ -25,8 +25,8 @@ def allocate(*shape: int) -> np.ndarray:
     folder = tempfile.gettempdir()
     if size > (free := shutil.disk_usage(folder).free):
         raise BugsError(
-            f"the draws would take {size / 1e9:,.1f} GB, and {folder} has {free / 1e9:,.1f} GB free;"
-            " monitor fewer nodes, or keep fewer draws and thin them"
+            f"the draws would take {size / 1e9:,.1f} GB, and {folder} has {free / 1e9:,.1f} GB"
+            " free; monitor fewer nodes, or keep fewer draws and thin them"
         )
     with tempfile.TemporaryFile() as file:
         return np.asarray(np.memmap(file, float, "w+", shape=shape))

@@ -23,8 +23,8 @@ from pybugs.errors import BugsError, Source
 
 FORMAT = 1
 _PLAIN = (
-    "release", "notes", "improper_prior", "length", "goal", "finished", "stuck", "seconds",
-    "cpu_seconds",
+    "release", "notes", "improper", "overflowed", "length", "goal", "finished", "stuck", "seconds",
+    "cpu_seconds", "positions_at",
 )  # fmt: skip
 
 

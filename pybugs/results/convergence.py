@@ -9,7 +9,8 @@ from functools import cached_property
 import numpy as np
 
 from pybugs.engine.chains import cores
-from pybugs.engine.monitors import CONTINUOUS, FIXED, RANDOM, Monitor
+from pybugs.engine.improper import ASTRONOMICAL
+from pybugs.engine.monitors import CONTINUOUS, FIXED, Monitor
 from pybugs.engine.record import DIVERGENCES, Record
 from pybugs.engine.stores import Trace
 from pybugs.results import diagnostics
@@ -17,7 +18,6 @@ from pybugs.results.diagnostics import ESS_BULK, ESS_TAIL, FIGURES, MEAN, RHAT, 
 
 LARGEST_RHAT = 1.01
 FEWEST_EFFECTIVE = 400
-_ASTRONOMICAL = 1e100  # only the limits of floating point hold a chain that gets here
 _BLOCK_VALUES = 2**16  # summarised at a time, to stay in the cache
 _RUNNING_BLOCK = 2048  # cells
 
@@ -40,6 +40,11 @@ def _not_numbers(table: np.ndarray, roles: np.ndarray) -> np.ndarray:
 
 def _stuck(table: np.ndarray, roles: np.ndarray) -> np.ndarray:
     return (table[:, SD] == 0) & (roles == CONTINUOUS)
+
+
+def _runaway(table: np.ndarray, roles: np.ndarray) -> np.ndarray:
+    """Only sampled unknowns: vague proper priors rightly give such values to other nodes."""
+    return (roles == CONTINUOUS) & (np.fmax(abs(table[:, MEAN]), table[:, SD]) > ASTRONOMICAL)
 
 
 def _block_figures(block: Block) -> np.ndarray:
@@ -73,9 +78,11 @@ class Assessment:
         finally:
             pool.shutdown(cancel_futures=True)
 
-    def more_would_help(self, suspect: tuple[Monitor, int] | None = None) -> bool:
+    def more_would_help(
+        self, suspect: tuple[Monitor, int] | None, on_tick: Callable[[], None]
+    ) -> bool:
         """Whether some node is merely short of draws. The last check's `suspect` is tried first."""
-        if self.record.stuck:
+        if self.record.stuck or self.record.overflowed:
             return False
         if suspect is not None:
             monitor, cell = suspect
@@ -83,6 +90,7 @@ class Assessment:
                 self.suspect = suspect
                 return True
         for (monitor, start, _), table in self._computed():
+            on_tick()
             if (short := unmixed(table, monitor.roles)).any():
                 worst = int(np.argmin(np.where(short, least_ess(table), np.inf)))
                 self.suspect = monitor, start + worst
@@ -116,12 +124,6 @@ class Assessment:
                 parts += monitor.labels(picked)
         return ", ".join(parts[:6]) + (f" and {len(parts) - 6} more" if len(parts) > 6 else "")
 
-    def _runaway(self, table: np.ndarray, roles: np.ndarray) -> np.ndarray:
-        """Vague proper priors give simulated and derived nodes such values too, and rightly."""
-        watched = (roles == CONTINUOUS) | (self.record.improper_prior & (roles > RANDOM))
-        huge = (abs(table[:, MEAN]) > _ASTRONOMICAL) | (table[:, SD] > _ASTRONOMICAL)
-        return watched & huge & (table[:, SD] != 0) & (roles != FIXED)
-
     def _extreme(self, pick: Callable[[np.ndarray], np.ndarray]) -> tuple[float, str]:
         """The largest value of a figure among all cells, and whose it is."""
         values = {
@@ -142,8 +144,8 @@ class Assessment:
     @property
     def hopeless(self) -> bool:
         """Whether something is wrong that more draws cannot mend."""
-        tests = (_not_numbers, _stuck, self._runaway)
-        return bool(self.record.stuck) or any(map(self._named, tests))
+        tests = (_not_numbers, _stuck, _runaway)
+        return bool(self.record.stuck) or self.record.overflowed or any(map(self._named, tests))
 
     @cached_property
     def faults(self) -> list[str]:
@@ -163,17 +165,19 @@ class Assessment:
                 f"the chains are stuck: {names} never moved; look for constraints that leave no"
                 " room, or try other starting values"
             )
-        if names := self._named(self._runaway):
+        if names := self._named(_runaway):
+            faults.append(f"{names} drifted beyond {ASTRONOMICAL:g}; the posterior seems improper")
+        elif self.record.overflowed:
             faults.append(
-                f"{names} drifted beyond {_ASTRONOMICAL:g}, so the posterior is probably improper;"
-                " use proper priors"
+                f"a parameter drifted beyond {ASTRONOMICAL:g}; the posterior seems improper"
             )
         if names := self._named(unmixed):
-            improper = "; with an improper prior, the posterior may be improper too"
             faults.append(
                 f"R-hat should be below {LARGEST_RHAT} and ESS at least {FEWEST_EFFECTIVE}, which"
-                f" fails for {names}: {self.worst}{improper * self.record.improper_prior}"
+                f" fails for {names}: {self.worst}"
             )
+        if faults and self.record.improper:
+            faults[-1] += f"; try a proper prior for {self.record.improper}, not an improper one"
         return faults
 
     @cached_property

@@ -123,10 +123,17 @@ def read(path: Path) -> Record:
         raise BugsError(f"{path} is not a fit that pybugs saved, or is damaged ({error})") from None
 
 
+def _may_have_draws(checkpoint: Path) -> bool:
+    try:
+        return read(checkpoint).length > 0
+    except BugsError:
+        return True
+
+
 def set_aside_checkpoint(out: Path) -> None:
     """Starting a killed run again, instead of resuming it, must not destroy its draws."""
     checkpoint = checkpoint_of(out)
-    if checkpoint.is_file():
+    if checkpoint.is_file() and _may_have_draws(checkpoint):
         names = (out.with_name(f"{out.stem}-{n}{out.suffix}") for n in itertools.count(1))
         other = next(name for name in names if not (name.exists() or checkpoint_of(name).exists()))
         checkpoint.rename(checkpoint_of(other))

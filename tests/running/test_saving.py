@@ -1,0 +1,132 @@
+import csv
+import json
+import pickle
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import pybugs
+from pybugs.engine import record, runner
+from pybugs.results import archive
+
+pytest.importorskip("h5netcdf")
+STORED = Path(__file__).parent / "stored"
+
+
+@pytest.fixture
+def fit(line):
+    return line.sample(30, seed=1, quiet=True)
+
+
+def assert_same(one, other):
+    assert one.names == other.names and str(one) == str(other) and one.warnings == other.warnings
+    for name in one:
+        np.testing.assert_array_equal(one[name], other[name])
+
+
+def test_a_loaded_fit_is_the_saved_one_and_goes_on_like_it(fit, tmp_path):
+    fit.save(tmp_path / "fit.nc")
+    loaded = pybugs.load(tmp_path / "fit.nc")
+    assert_same(loaded, fit)
+    assert_same(pickle.loads(pickle.dumps(fit)), fit)
+    assert_same(loaded.extend(20, quiet=True), fit.extend(20, quiet=True))
+    assert [path.name for path in tmp_path.iterdir()] == ["fit.nc"]
+
+
+def test_arviz_opens_a_saved_fit(line, tmp_path):
+    arviz = pytest.importorskip("arviz")
+    fit = line.sample(200, seed=1, criteria=True, out=tmp_path / "fit.nc")
+    for data in (arviz.from_netcdf(tmp_path / "fit.nc"), fit.to_arviz(log_likelihood=True)):
+        np.testing.assert_array_equal(data.posterior["mu"], fit["mu"])
+        np.testing.assert_array_equal(data.observed_data["y"], line.data["y"])
+        assert data.sample_stats["diverging"].shape == (4, 200)
+        assert data.log_likelihood["y"].shape == (4, 200, 5)
+        about = data.posterior.attrs
+        assert (about["seed"], about["format_version"]) == (1, archive.FORMAT)
+        assert about["model"] == line.text.source.text
+        assert json.loads(about["settings"])["warmup"] == 1000
+        table = arviz.summary(data, var_names=["mu"], round_to="none")
+        assert table.loc["mu[1]", "ess_bulk"] == pytest.approx(fit.summary()["mu[1]"]["ess_bulk"])
+
+
+def test_awkward_names_sparse_arrays_and_running_summaries_survive(tmp_path, monkeypatch):
+    monkeypatch.setattr(record, "MOST_TRACED_CELLS", 120)
+    text = """model { # naïve
+      chain ~ dnorm(0, 1)  draw <- chain  file ~ dnorm(0, 1)  a.b[2, 2] ~ dnorm(0, 1)
+      for (i in 1:300) { y[i] ~ dnorm(chain, 1)  wide[i] <- i * chain }
+    }"""
+    data = {"y": np.where(np.arange(300) % 100, 1, np.nan), "not/used": 1}
+    fit = pybugs.run(text, data, draws=20, seed=2**70, quiet=True, out=tmp_path / "fit.nc")
+    loaded = pybugs.load(tmp_path / "fit.nc")
+    assert_same(loaded, fit)
+    np.testing.assert_array_equal(loaded["wide[2]"], 2 * fit["chain"])
+    fit.save(tmp_path / "fit.npz")
+    assert set(np.load(tmp_path / "fit.npz")) == {"chain", "draw", "file", "a.b", "y"}
+
+
+@pytest.mark.parametrize("text", ["s <- 2", "y ~ dnorm(0, 1)"])
+def test_fits_without_unknowns_can_be_saved(text, tmp_path):
+    for name in ("fit.csv", "fit.npz", "fit.nc"):
+        fit = pybugs.run(f"model {{ {text} }}", {"y": 1}, out=tmp_path / name)
+    assert_same(pybugs.load(tmp_path / "fit.nc"), fit)
+
+
+def test_exports_hold_every_digit(fit, tmp_path):
+    for name in ("fit.npz", "fit.csv"):
+        fit.save(tmp_path / name)
+    np.testing.assert_array_equal(np.load(tmp_path / "fit.npz")["mu"], fit["mu"])
+    rows = list(csv.DictReader((tmp_path / "fit.csv").read_text().splitlines()))
+    assert (rows[31]["chain"], rows[31]["draw"]) == ("2", "2")
+    assert [float(row["mu[2]"]) for row in rows] == fit["mu[2]"].ravel().tolist()
+    assert fit.to_pandas().loc[(2, 2), "y[3]"] == fit["y"][1, 1, 2]
+
+
+def test_a_bad_destination_is_refused_before_sampling(line, tmp_path, monkeypatch):
+    monkeypatch.setattr(runner, "warm_up", None)
+    (tmp_path / "folder.nc").mkdir()
+    for name in ("absent/fit.npz", "folder.nc"):
+        with pytest.raises(pybugs.BugsError, match="cannot write"):
+            line.sample(out=tmp_path / name)
+    monkeypatch.setitem(sys.modules, "h5netcdf", None)
+    with pytest.raises(pybugs.BugsError, match=r"\[arviz\] extra"):
+        line.sample(out=tmp_path / "fit.nc")
+
+
+def test_a_refused_run_leaves_no_checkpoint(line, tmp_path):
+    with pytest.raises(pybugs.BugsError, match="tau starts at"):
+        line.sample(inits={"tau": -1}, out=tmp_path / "fit.npz")
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("name", ["format1.nc", "format1.npz.checkpoint"])
+def test_foreign_and_damaged_files_are_refused(name, tmp_path):
+    whole = (STORED / name).read_bytes()
+    for content in (b"", b"text", whole[: len(whole) // 2], pickle.dumps([1])):
+        (tmp_path / name).write_bytes(content)
+        with pytest.raises(pybugs.BugsError, match="damaged"):
+            pybugs.load(tmp_path / name)
+
+
+def test_a_newer_format_is_refused(fit, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(archive, "FORMAT", archive.FORMAT + 1)
+        fit.save(tmp_path / "fit.nc")
+    with pytest.raises(pybugs.BugsError, match="newer format"):
+        pybugs.load(tmp_path / "fit.nc")
+
+
+@pytest.mark.parametrize("name", ["format1.nc", "format1.npz.checkpoint"])
+def test_files_of_format_1_still_open(name, tmp_path, monkeypatch):
+    """Release 0.1.0 wrote them, from the model `line`. Never write them again."""
+    fit = pybugs.load(shutil.copy(STORED / name, tmp_path))
+    expected = np.loadtxt(STORED / "format1.csv", delimiter=",", skiprows=1)
+    np.testing.assert_array_equal(fit["b"].ravel(), expected[:, 2])
+    assert fit.seed == 1 and fit.summary()["y[1]"]["mean"] == 1
+    assert fit.unknown_draws().shape == (2, 8, 3)
+    monkeypatch.setattr(runner, "__version__", "99")
+    with pytest.raises(pybugs.BugsError, match="8 draws each can still be read"):
+        fit.extend(10)
+    assert fit.length == 8 and not fit.interrupted
