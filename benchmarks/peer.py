@@ -1,9 +1,10 @@
 """JAGS (Debian's `jags`), driven through its terminal so that each phase can be timed."""
 
+import os
 import subprocess
 import tempfile
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import numpy as np
 import psutil
@@ -22,13 +23,13 @@ def r_dump(values: dict[str, Any]) -> str:
 
 
 class _Terminal:
-    def __init__(self, process: subprocess.Popen[str], folder: Path) -> None:
-        self.process, self.folder = process, folder
+    def __init__(self, process: subprocess.Popen[str], keys: TextIO, folder: Path) -> None:
+        self.process, self.keys, self.folder = process, keys, folder
 
     def do(self, *commands: str) -> float:
         """Run commands to their end; returns the CPU seconds since JAGS started."""
-        self.process.stdin.write("\n".join([*commands, "pwd", ""]))
-        self.process.stdin.flush()
+        self.keys.write("\n".join([*commands, "pwd", ""]))
+        self.keys.flush()
         said = ""
         for line in self.process.stdout:
             if self.folder.name in line:
@@ -44,12 +45,15 @@ def run_jags(
     case: Case, seconds: float, seed: int = 1, glm: bool = False, draws: int = 1000
 ) -> Run:
     """One chain, for about `seconds` of sampling but at least `draws` draws."""
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    keyboard, terminal = os.openpty()  # from a pipe, JAGS runs nothing until it has read 8 KB
+    pipes = {"stdin": terminal, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
     with (
         tempfile.TemporaryDirectory() as name,
         subprocess.Popen(["jags"], cwd=name, text=True, **pipes) as process,
+        open(keyboard, "w") as keys,
     ):
-        jags, folder = _Terminal(process, Path(name)), Path(name)
+        os.close(terminal)
+        jags, folder = _Terminal(process, keys, Path(name)), Path(name)
         generator = f'".RNG.name" <- "base::Mersenne-Twister"\n".RNG.seed" <- {seed}\n'
         (folder / "model.bug").write_text(case.text)
         (folder / "data.R").write_text(r_dump(case.data))

@@ -71,15 +71,20 @@ def solve_upper(lower: Cells, n: int, x: Cells) -> None:
 
 @routine
 def invert_factor(lower: Cells, n: int, inverse: Cells) -> None:
+    """Line i first holds column i of L⁻¹ from its diagonal on; their products then replace them."""
     for i in range(n):
-        row = shift(inverse, i * n)
-        for j in range(n):
-            row[j] = i == j
-        solve_lower(lower, n, row)
-        solve_upper(lower, n, row)
+        column = shift(inverse, i * n + i)
+        for j in range(n - i):
+            row, rest = shift(lower, (i + j) * n + i), 1.0 * (j == 0)
+            for k in range(j):
+                rest -= row[k] * column[k]
+            column[j] = rest / row[j]
     for i in range(n):
-        for j in range(i):
-            inverse[j * n + i] = inverse[i * n + j]
+        for j in range(i, n):
+            first, second, total = shift(inverse, i * n + j), shift(inverse, j * n + j), 0.0
+            for k in range(n - j):
+                total += first[k] * second[k]
+            inverse[i * n + j] = inverse[j * n + i] = total
 
 
 @routine

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -14,6 +15,8 @@ from pybugs.plan.plan import Plan, Sweep
 from pybugs.samplers import nuts
 
 _WINDOWS = (0.01, 0.02, 0.04, 0.08, 0.15, 0.3, 0.15)  # shares of warm-up; the rest is frozen
+_EARLY_WINDOWS, _FEWEST_TO_GIVE_UP = 5, 500
+_LABOURED = 75  # leapfrog steps a sweep
 _MOST_RECORDED = 1_000_000  # numbers in the trace of a window
 _MOST_THINNED = 100
 _SHORTEST_JUDGED = 50  # sweeps
@@ -28,6 +31,7 @@ class Trial:
     work: float  # of a sweep
     diverging: bool
     sound: bool  # false if a block's density could not be evaluated accurately
+    finished: bool = True
 
     @property
     def efficiency(self) -> float:
@@ -49,41 +53,52 @@ class _Run:
         self.length = sweeps - sum(self.windows)
         self.thin: dict[Chain, int] = {}
 
-    def tune(self, chain: Chain) -> bool:
+    def begin(self, chain: Chain) -> bool:
         chain.fit_to(self.memory)
-        state, sweep, thin = chain.state, self.sweep, 1
-        state[sweep.repeats], state[ADAPTING] = 1, 1
-        run(state, sweep.enter)
+        state, self.thin[chain] = chain.state, 1
+        state[self.sweep.repeats], state[ADAPTING] = 1, 1
+        run(state, self.sweep.enter)
         for tuner in self.tuners:
             tuner.adapt(state, np.empty((0, len(tuner.watched))), len(self.windows))
-        sound = all(block.has_density(state) for block in sweep.blocks)
-        ends = np.cumsum([len(tuner.watched) for tuner in self.tuners])
-        for done, window in enumerate(self.windows if sound else [], 1):
-            before, step = state[WORK], thin * (1 + window * len(self.watched) // _MOST_RECORDED)
-            rows = max(window * thin // step, 1)
-            trace = chain.record(sweep.program, rows, self.watched, self.watch, step)
-            thin = int(
-                np.clip(self.work * rows * step / (state[WORK] - before + 1), 1, _MOST_THINNED)
-            )
+        return all(block.has_density(state) for block in self.sweep.blocks)
+
+    def tune(self, windows: range, chain: Chain) -> float:
+        """Returns the work of a sweep in the last of the windows."""
+        state, ends = chain.state, np.cumsum([len(tuner.watched) for tuner in self.tuners])
+        for number in windows:
+            length, thin = self.windows[number], self.thin[chain]
+            step, state[WORK] = thin * (1 + length * len(self.watched) // _MOST_RECORDED), 0
+            rows = max(length * thin // step, 1)
+            trace = chain.record(self.sweep.program, rows, self.watched, self.watch, step)
+            work = (state[WORK] + 1) / (rows * step)
+            self.thin[chain] = int(np.clip(self.work / work, 1, _MOST_THINNED))
             for tuner, own in zip(self.tuners, np.split(trace, ends, axis=1)):
-                tuner.adapt(state, own, len(self.windows) - done)
-        state[ADAPTING], self.thin[chain] = 0, thin
-        return sound
+                tuner.adapt(state, own, len(self.windows) - 1 - number)
+        return work
 
     def measure(self, chain: Chain) -> np.ndarray:
-        chain.state[WORK] = 0
+        chain.state[[WORK, ADAPTING]] = 0
         return chain.record(
             self.sweep.program, self.length, self.recorded, self.judge, self.thin[chain]
         )
 
 
 def try_sweep(
-    plan: Plan, chains: Chains, sweep: Sweep, sweeps: int, judged: np.ndarray, work: float = 0
-) -> Trial:
-    """Each of the `sweeps` steps repeats the sweep until it has done about `work`."""
+    plan: Plan, chains: Chains, sweep: Sweep, sweeps: int, judged: np.ndarray,
+    work: float = 0, patient: bool = True,
+) -> Trial:  # fmt: skip
+    """Each of the `sweeps` steps repeats the sweep until it has done about `work`.
+
+    Unless `patient`, give up early where NUTS needs very long trajectories.
+    """
     trial = _Run(plan, sweep, sweeps, judged, work)
-    if not all(chains.each(trial.tune)):
+    if not all(chains.each(trial.begin)):
         return Trial(sweep, 1.0, 1.0, diverging=False, sound=False)
+    early = float(np.median(chains.each(partial(trial.tune, range(_EARLY_WINDOWS)))))
+    leapfrog = sum(block.sampler.leapfrog_cost for block in sweep.blocks)
+    if not patient and sweeps >= _FEWEST_TO_GIVE_UP and 0 < _LABOURED * leapfrog < early:
+        return Trial(sweep, 0.0, early, diverging=False, sound=True, finished=False)
+    chains.each(partial(trial.tune, range(_EARLY_WINDOWS, len(_WINDOWS))))
     traces = np.stack(chains.each(trial.measure))
     judgeable = trial.length >= _SHORTEST_JUDGED
     if judgeable and _leave_negligible_modes(chains, sweep, traces[:, :, -1:]):

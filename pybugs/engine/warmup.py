@@ -18,7 +18,7 @@ from pybugs.plan.plan import INTERLEAVED, PLAIN, InnerChain, Plan, Sweep
 
 _MOST_JUDGED = 48  # cells
 _HEALTHY = 0.1  # effective draws a sweep, below which a rival is tried
-_MANY_LEAPFROGS = 200  # a sweep, above which a rival is tried
+_HOPED_FOR = 0.15  # effective draws a sweep that NUTS might have reached where it was given up
 _MOST_REPEATS, _MOST_REPEATED_WORK = 25, 3e6
 _FORGETTING = 8  # autocorrelation times that an inner chain runs
 _MOST_INNER_SWEEPS = 2000
@@ -27,7 +27,10 @@ _MOST_INNER_SWEEPS = 2000
 def warm_up(plan: Plan, chains: Chains, sampler: str, sweeps: int) -> Sweep:
     """Choose and tune a sweep for chains whose unknowns have their starting values."""
     contest = _Contest(plan, chains, plan.sweep(sampler), sweeps)
-    best = contest.run(sampler)
+    best = contest.run(sampler, patient=_has_selection(plan.sweep(sampler)))
+    if not best.finished:
+        gibbs = contest.run("gibbs", best.work / 4)
+        best = gibbs if gibbs.efficiency > _HOPED_FOR / best.work else contest.run(sampler)
     if not best.sound and any(len(block.checks) for block in best.sweep.blocks):
         best = contest.run(sampler + PLAIN)
     if _deserves_a_rival(best):
@@ -48,10 +51,9 @@ def _has_selection(sweep: Sweep) -> bool:
 
 
 def _deserves_a_rival(trial: Trial) -> bool:
-    leapfrog = sum(block.sampler.leapfrog_cost for block in trial.sweep.blocks)
-    slow = trial.effective < _HEALTHY or trial.work > _MANY_LEAPFROGS * leapfrog
+    slow = trial.effective < _HEALTHY
     faulty = trial.diverging or not trial.sound
-    return leapfrog > 0 and (faulty or (slow and not _has_selection(trial.sweep)))
+    return bool(trial.sweep.blocks) and (faulty or (slow and not _has_selection(trial.sweep)))
 
 
 class _Contest:
@@ -60,11 +62,11 @@ class _Contest:
         self.cells, self.judged = plan.posterior.cells, _judged(plan, first)
         self.starts = [chain.state[self.cells] for chain in chains.all]
 
-    def run(self, strategy: str, work: float = 0) -> Trial:
+    def run(self, strategy: str, work: float = 0, patient: bool = True) -> Trial:
         for chain, start in zip(self.chains.all, self.starts):
             chain.state[self.cells] = start
         sweep = self.plan.sweep(strategy)
-        return try_sweep(self.plan, self.chains, sweep, self.sweeps, self.judged, work)
+        return try_sweep(self.plan, self.chains, sweep, self.sweeps, self.judged, work, patient)
 
     def against_gibbs(self, own: Trial) -> Trial:
         if not own.sound:

@@ -108,7 +108,7 @@ def _moving(
         pull=join(effects.pull),
         probed=join([plates[k].target for k in range(3) for plates in effects.probes]),
         checks=join([collapse.checks for collapse in collapses]),
-        probe=linker.program([*space.schedule(space.needed_by(probes, plain)), *probes]),
+        probe=linker.program([*locate, *probes]),
         locate=linker.program(locate),
         locate_gradient=linker.program([*locate, bind(run, program=sampler.gradient)]),
         publish=linker.program(forward),

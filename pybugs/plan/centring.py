@@ -23,18 +23,21 @@ from pybugs.algebra.linear import limits
 from pybugs.algebra.logic import maximum, minimum
 from pybugs.algebra.memory import UNKNOWN
 from pybugs.algebra.ragged import groups_of, join
-from pybugs.algebra.steps import Plate, Share, cells_read
+from pybugs.algebra.steps import Plate, Share, Term, cells_read
 from pybugs.algebra.tensor import diagonal
 from pybugs.algebra.traverse import take, take_all
 from pybugs.graph import Family
 from pybugs.plan.coordinates import Coordinates, fixed_ends
 from pybugs.plan.density import Density, cells_written
+from pybugs.plan.spectra import spectra
 
 # The mean and precision of each cell, or near enough, from a family's arguments.
 _LOCATIONS: dict[str, Callable[..., tuple[Any, Any]]] = {
     "dnorm": lambda x, mu, tau: (mu, tau),
     "dlnorm": lambda x, mu, tau: (mu, tau),
     "dt": lambda x, mu, tau, k: (mu, tau),
+    "dlogis": lambda x, mu, tau: (mu, 0.3 * tau * tau),
+    "ddexp": lambda x, mu, tau: (mu, 0.5 * tau * tau),
     "dmnorm": lambda x, mu, precision: (mu.expr, diagonal(precision).expr),
     "car.normal": lambda x, adj, weights, num, tau: (0, x.spread(tau)),
 }
@@ -76,35 +79,54 @@ def block_coordinates(
 def _centre(
     family: Family, coordinates: Coordinates, effects: Effects, unusable: np.ndarray
 ) -> None:
-    memory, cells, logged = (
-        coordinates.space.memory,
-        family.cells,
-        family.distribution.name == "dlnorm",
-    )
-    mean, precision = map(
-        wrap, _LOCATIONS[family.distribution.name](family.layout, *family.arguments)
-    )
+    space, name = coordinates.space, family.distribution.name
+    if name == "car.normal" and not np.isin(family.reads()[1], unusable).any():
+        for spectrum in spectra(family):
+            seen = spectrum.components(coordinates.inverse)
+            x = _standardise(
+                coordinates, effects, spectrum.cells, seen, wrap(0), spectrum.precision
+            )
+            space.steps.append(Plate(spectrum.cells, spectrum.field(space, x)))
+    memory, cells, logged = space.memory, family.cells, name == "dlnorm"
+    mean, precision = map(wrap, _LOCATIONS[name](family.layout, *family.arguments))
     fits = (memory.kind[cells] == UNKNOWN) & (memory.high[cells] == np.inf)
     fits &= memory.low[cells] == (TINY if logged else -np.inf)
-    fits &= ~memory.known_rows(mean + precision, len(cells))
+    fits &= ~memory.known_rows(mean + precision, len(cells)) & ~np.isin(
+        cells, join(coordinates.old)
+    )
     rows, read = cells_read(len(cells), mean, precision)
     fits[rows[np.isin(read, unusable)]] = False
-    if not fits.any():
-        return
-    cells, count = cells[fits], int(fits.sum())
-    mean, precision = take_all([mean, precision], np.flatnonzero(fits))
+    if fits.any():
+        cells, prior = cells[fits], take_all([mean, precision], np.flatnonzero(fits))
+        x = _standardise(
+            coordinates, effects, cells, log(load(cells)) if logged else load(cells), *prior
+        )
+        space.steps.append(Plate(cells, exp(x) if logged else x))
+        coordinates.jacobians += [Term(cells, x)] * logged
+
+
+def _standardise(
+    coordinates: Coordinates,
+    effects: Effects,
+    cells: np.ndarray,
+    seen: Expr,
+    mean: Expr,
+    precision: Expr,
+) -> Expr:
+    """New coordinates in place of `cells`, from which `seen` is computed; returns it in those."""
+    memory, count = coordinates.space.memory, len(cells)
     information, pull = (memory.allocate(count, UNKNOWN, 0.0) for _ in range(2))
     memory.set_range(information, Range(0.0))
     memory.set_range(pull, Range())
     free, total = coordinates.replacing(cells, count), precision + memory.read(information)
     spread = total**-0.5
     centre = (precision * mean + memory.read(pull)) * spread * spread
-    x, seen = centre + spread * memory.read(free), log(load(cells)) if logged else load(cells)
-    jacobian = -0.5 * log(total) + (x if logged else 0)
-    coordinates.define(cells, exp(x) if logged else x, free, (seen - centre) * total**0.5, jacobian)
+    coordinates.inverse.steps.append(Plate(free, (seen - centre) * total**0.5))
+    coordinates.jacobians.append(Term(cells, -0.5 * log(total)))
     effects.information.append(information)
     effects.pull.append(pull)
     effects.probes.append(tuple(Plate(memory.allocate(count), e) for e in (seen, mean, precision)))
+    return centre + spread * memory.read(free)
 
 
 def _bound(

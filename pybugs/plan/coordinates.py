@@ -76,14 +76,9 @@ class Coordinates:
                 value, back, jacobian = top - exp(u), below, u
             else:
                 value, back, jacobian = u, x, const(0.0)
-            self.define(own, value, free, back, jacobian)
-
-    def define(
-        self, old: np.ndarray, value: Expr, new: np.ndarray, back: Expr, jacobian: Expr
-    ) -> None:
-        self.space.steps.append(Plate(old, value))
-        self.inverse.steps.append(Plate(new, back))
-        self.jacobians.append(Term(old, jacobian))
+            self.space.steps.append(Plate(own, value))
+            self.inverse.steps.append(Plate(free, back))
+            self.jacobians.append(Term(own, jacobian))
 
     def add_arrays(self, family: Family) -> None:
         simplex = family.distribution.geometry == "simplex"

@@ -13,7 +13,7 @@ from pybugs.algebra.ragged import join
 from pybugs.algebra.steps import Cut, Term, inputs_of
 from pybugs.algebra.workspace import Workspace
 from pybugs.graph import Family
-from pybugs.plan.inlining import Inliner
+from pybugs.plan.inlining import LARGEST, Inliner
 
 
 @dataclass(frozen=True)
@@ -30,8 +30,8 @@ class Density:
         steps = [step for step in self.space.steps if not isinstance(step, Cut)]
         return self.space.needed_by(self.terms, steps)
 
-    def inlined(self) -> Density:
-        inliner = Inliner(self.space, self.space.steps)
+    def inlined(self, largest: int = LARGEST) -> Density:
+        inliner = Inliner(self.space, self.space.steps, largest)
         terms = [piece for term in self.terms for piece in inliner.expand(term)]
         return replace(self, space=replace(self.space, steps=inliner.steps), terms=pruned(terms))
 

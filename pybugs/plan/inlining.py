@@ -24,12 +24,12 @@ from pybugs.algebra.workspace import Workspace
 Row = TypeVar("Row", Plate, Term)
 _STORED, _KNOWN = -1, -2
 _MOST_PIECES = 16  # into which one step is split by what its rows read; each costs a kernel
-_LARGEST = 2500  # operations in one expression
+LARGEST = 2500  # operations in one expression
 
 
 class Inliner:
-    def __init__(self, space: Workspace, steps: Sequence[Any]) -> None:
-        self.memory = space.memory
+    def __init__(self, space: Workspace, steps: Sequence[Any], largest: int = LARGEST) -> None:
+        self.memory, self.largest = space.memory, largest
         self.steps: list[Any] = []  # all the definitions, themselves inlined
         self._pieces: list[Plate] = []
         self._sizes: list[int] = []
@@ -86,7 +86,7 @@ class Inliner:
         """The step with definitions written in, split by what its rows read."""
         step = replace(step, expr=self.memory.refresh(step.expr, step.count))
         sources = {leaf: self._sources(leaf) for leaf in reads(step.expr) if leaf.op == "load"}
-        budget, keys = _LARGEST, np.zeros(step.count, np.uint64)
+        budget, keys = self.largest, np.zeros(step.count, np.uint64)
         chosen: dict[Expr, np.ndarray] = {}
         for leaf, source in sources.items():
             size = max((self._sizes[s] for s in np.unique(source) if s >= 0), default=0)

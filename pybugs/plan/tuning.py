@@ -45,7 +45,7 @@ class BlockSampler:
         value = linker.program(target.value() if proposes or not exact else target.gradient())
         gradient = linker.program(target.gradient()) if proposes and exact else value
         padded, worthwhile = -(-size // 4) * 4, 3 * cost_of(gradient) / size if exact else size
-        rank = -(-int(min(size, max(32, min(worthwhile, 128)), 2e6 // size)) // 4) * 4
+        rank = -(-int(min(size, max(40, min(worthwhile, 128)), 2e6 // size)) // 4) * 4
         metric = memory.allocate((3 + rank) * padded, KNOWN, 0.0).reshape(-1, padded)
         if not exact:
             differences = bind(nuts.differences, value=value, q=q, size=size, scales=metric)
@@ -110,6 +110,11 @@ class BlockTuner:
         control[nuts.DENSITY] = run(state, self.sampler.gradient)
         control[[independence.WEIGHT, independence.FRESH]] = math.nan, 0
 
+    @property
+    def _starts_from_curvature(self) -> bool:
+        """With learnt centring the first coordinates say little about the final ones."""
+        return len(self.sampler.q) <= len(self.sampler.metric) - 3 and not len(self.information)
+
     def _begin(self, state: np.ndarray, control: np.ndarray) -> None:
         q, scales = self.sampler.q, self.sampler.metric[0]
 
@@ -118,7 +123,13 @@ class BlockTuner:
             return run(state, self.sampler.gradient), gradient_of(state)[q]
 
         control[:], state[scales] = 0, 1e-3  # differences take their steps from the scales
-        state[q], state[scales[: len(q)]] = adaptation.climb(function, state[q])
+        top, guessed = adaptation.climb(function, state[q])
+        state[scales[: len(q)]] = guessed
+        if self._starts_from_curvature and (
+            metric := adaptation.curvature_metric(function, top, guessed)
+        ):
+            self._set_metric(state, control, *metric)
+        state[q] = top
         run(state, self.publish)
         control[[nuts.STEP, nuts.TARGET, block.NUTS_SHARE]] = 0.5 * len(q) ** -0.25, _ACCEPTANCE, 1
 
@@ -142,7 +153,18 @@ class BlockTuner:
             state[q] = position
         if len(seen) < 5 or not (seen[:, :size] != seen[0, :size]).any():
             return
-        self._set_metric(state, control, seen[:, :size], seen[:, size:-1])
+        # A few draws know less than the curvature did, unless the step size says that it misled.
+        if (
+            len(seen) > 2 * size
+            or not self._starts_from_curvature
+            or control[nuts.STEP] < 0.15
+            or control[nuts.RANK] < size
+        ):
+            metric, cheap = self.sampler.metric, int(0.5 * self.sampler.leapfrog_cost / size)
+            fitted = adaptation.fit_metric(
+                seen[:, :size], seen[:, size:-1], state[metric[0, :size]], len(metric) - 3, cheap
+            )
+            self._set_metric(state, control, *fitted)
         if windows_left > 3:
             control[nuts.STEP] = max(control[nuts.STEP], 0.3 * size**-0.25)
         elif control[nuts.DIVERGENCES] > 0.02 * control[nuts.TRANSITIONS] > 0.8:
@@ -153,14 +175,10 @@ class BlockTuner:
             self._set_proposal(state, control, seen[:, :size], seen[:, size:-1], seen[:, -1])
 
     def _set_metric(
-        self, state: np.ndarray, control: np.ndarray, draws: np.ndarray, gradients: np.ndarray
-    ) -> None:
-        metric, size = self.sampler.metric, draws.shape[1]
-        cheap = int(0.5 * self.sampler.leapfrog_cost / size)
-        old = state[metric[0, :size]]
-        scales, values, directions = adaptation.fit_metric(
-            draws, gradients, old, len(metric) - 3, cheap
-        )
+        self, state: np.ndarray, control: np.ndarray, scales: np.ndarray, values: np.ndarray,
+        directions: np.ndarray,
+    ) -> None:  # fmt: skip
+        metric, size = self.sampler.metric, len(scales)
         rank = len(values)
         state[metric[1:]], state[metric[0, :size]] = 0, scales
         state[metric[1, :rank]], state[metric[2, :rank]] = values - 1, values**-0.5 - 1

@@ -55,6 +55,20 @@ def fit_metric(
     return scales, np.maximum(values[order], 1e-12), (basis @ vectors[:, order]).T
 
 
+def curvature_metric(
+    function: Callable[[np.ndarray], tuple[float, np.ndarray]], q: np.ndarray, scales: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
+    """The same from differences of the gradient about a mode, if the density curves down there."""
+    steps = 0.05 * scales
+    hessian = np.array([function(q - step)[1] - function(q + step)[1] for step in np.diag(steps)])
+    hessian /= 2 * steps[:, None]
+    if not (np.isfinite(hessian).all() and (np.diag(hessian) > 0).all()):
+        return None
+    scales = np.diag(hessian) ** -0.5
+    values, vectors = np.linalg.eigh(0.5 * (hessian + hessian.T) * np.outer(scales, scales))
+    return (scales, 1 / values, vectors.T) if values[0] > 1e-9 else None
+
+
 def fit_information(
     x: np.ndarray, mean: np.ndarray, precision: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:

@@ -20,7 +20,10 @@ def update_block(
     control: Cells, metric: Cells, shape: Cells, scratch: Cells,
 ) -> None:  # fmt: skip
     """Unless the block is `alone` in the sweep, its density has changed since the last call."""
-    share = max(control[NUTS_SHARE], _SHARE_IN_WARM_UP * state[ADAPTING])
+    share = max(
+        control[NUTS_SHARE],
+        _SHARE_IN_WARM_UP * state[ADAPTING] * (control[nuts.SINCE_RESTART] < 25),
+    )
     if share == 1 or uniform(state) < share:
         nuts.transition(state, gradient, q, size, control, metric, scratch)
         control[WEIGHT], control[FRESH] = math.nan, 0

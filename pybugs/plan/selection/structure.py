@@ -114,7 +114,7 @@ def _opened(density: Density, binary: Role, reals: np.ndarray) -> Density:
     terms = [replace(term, expr=rewrite(term.expr, as_choice)) for term in density.terms]
     same = steps == space.steps and all(a.expr is b.expr for a, b in zip(terms, density.terms))
     opened = replace(density, space=replace(space, steps=steps), terms=terms)
-    return density if same else opened.inlined()
+    return density if same else opened.inlined(8 * MOST_SWITCHED)
 
 
 def _sums_effects(density: Density, call: Call, reals: np.ndarray) -> bool:
