@@ -17,7 +17,8 @@ FEWEST_DRAWS = 4  # a chain, for diagnostics
 
 # Each node's half chains give these series. The first four need an ESS.
 _SERIES = _RAW, _RANKS, _LOW_TAIL, _HIGH_TAIL, _FOLDED = tuple(range(5))
-_MOST_DIRECT_LAGS = 200  # beyond them an FFT is quicker
+_MOST_DIRECT_LAGS = 100  # beyond them an FFT is quicker
+_HOPELESS_PAIR = 1.95  # autocorrelations at two lags that foretell a longer sum than that
 
 
 @lru_cache(maxsize=2)
@@ -106,7 +107,7 @@ def _geyer(
     while True:
         if lag < known:
             even, odd = covariances[lag], covariances[lag + 1]
-        elif lag < _MOST_DIRECT_LAGS:
+        elif lag < _MOST_DIRECT_LAGS and not _HOPELESS_PAIR < least < math.inf:
             even = _autocovariance(series, halves, n, lag) if lag else offset
             odd = _autocovariance(series, halves, n, lag + 1)
         else:
@@ -123,22 +124,25 @@ def _geyer(
 
 @routine
 def _geyer_each(
-    series: Floats, count: int, halves: int, n: int, within: Floats, between: Floats, ess: Floats
-) -> None:
+    series: Floats, count: int, halves: int, n: int, within: Floats, between: Floats,
+    covariances: Floats, known: int, ess: Floats,
+) -> None:  # fmt: skip
     for at in range(count):
-        own = shift(series, at * halves * n)
-        ess[at] = _geyer(own, halves, n, within[at], between[at], own, 0)
+        own, lags = shift(series, at * halves * n), shift(covariances, at * known)
+        ess[at] = _geyer(own, halves, n, within[at], between[at], lags, known)
 
 
 def _effective_sizes(series: np.ndarray, within: np.ndarray, between: np.ndarray) -> np.ndarray:
     """For centred series × half chain × draw."""
-    count, halves, n = series.shape
-    ess = np.empty(count)
-    _geyer_each(series, count, halves, n, within, between, ess)
-    for at in np.flatnonzero(ess < 0):
-        spectrum = np.fft.rfft(series[at], 1 << (2 * n - 1).bit_length())
-        covariances = np.fft.irfft((spectrum.real**2 + spectrum.imag**2).mean(axis=0)) / n
-        ess[at] = _geyer(series[at], halves, n, within[at], between[at], covariances, n)
+    ess, n = np.empty(len(series)), series.shape[2]
+    _geyer_each(series, *series.shape, within, between, series, 0, ess)
+    if (slow := np.flatnonzero(ess < 0)).size:
+        series, rest = series[slow], np.empty(len(slow))
+        spectrum = np.fft.rfft(series, 1 << (2 * n - 1).bit_length()).view(float)
+        squares = np.einsum("shk,shk->sk", spectrum, spectrum)
+        covariances = np.fft.irfft(squares[:, ::2] + squares[:, 1::2])[:, :n] / series[0].size
+        _geyer_each(series, *series.shape, within[slow], between[slow], covariances, n, rest)
+        ess[slow] = rest
     return ess
 
 
