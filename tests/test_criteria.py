@@ -137,6 +137,19 @@ def test_tricks_give_the_likelihood_that_they_carry(line):
     assert "not normalised" in found.reasons["log_ml"]
 
 
+@pytest.mark.parametrize(("mean", "trick"), [("m", False), ("m - y[i] * log(m) + 99", True)])
+def test_zeros_in_the_data_may_be_real(mean, trick):
+    text = f"model {{ for (i in 1:12) {{ z[i] ~ dpois({mean}) }}  m ~ dgamma(2, 1) }}"
+    found = run(text, {"y": COUNTS, "z": np.zeros(12)}, 200).criteria()
+    assert (found.log_ml is None) == trick
+
+
+def test_prior_predictive_keeps_totals_taken_from_the_data():
+    text = "model { y[1:3] ~ dmulti(p[], n)  n <- sum(y[])  p[1:3] ~ ddirch(a[]) }"
+    drawn = pybugs.Model(text, {"y": [5, 3, 2], "a": [1, 1, 1]}).prior_predictive(seed=1)
+    assert (drawn["y"].sum(axis=2) == 10).all()
+
+
 def test_an_array_node_is_one_observation():
     y = np.array([[0.3, 1.0], [-0.2, 0.4], [1.1, 2.0]])
     text = "model { for (i in 1:3) { y[i, ] ~ dmnorm(m[], P[, ]) }  m[1:2] ~ dmnorm(z[], P[, ]) }"

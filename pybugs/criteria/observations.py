@@ -26,6 +26,7 @@ from pybugs.plan.posterior import Posterior
 from pybugs.plan.support import tightened
 
 _BLOCK = 2_000_000  # values of the log-likelihood held at once
+_SUSPICIOUS = 10
 _TRICKS = {"dbern": (1, "one"), "dpois": (0, "zero")}
 
 
@@ -45,10 +46,12 @@ def is_trick(family: Family) -> bool:
     """Whether the nodes only carry a likelihood that the text works out itself."""
     if family.lenient or not family.distribution.proper:
         return True
-    # Ones and zeros that come with the data could be real, so there the name decides.
     value, word = _TRICKS.get(family.distribution.name, (None, ""))
-    named = word and re.match(rf"{word}(e?s)?($|[^a-z])", family.statement.target.name.lower())
-    return bool(named and (family.space.memory.value[family.cells] == value).all())
+    if not word or (family.space.memory.value[family.cells] != value).any():
+        return False
+    # Ones and zeros that come with the data could be real, if they are few or share a parameter.
+    named = re.match(rf"{word}(e?s)?($|[^a-z])", family.statement.target.name.lower())
+    return bool(named) or (family.count >= _SUSPICIOUS and family.parameters[0].expr.varies)
 
 
 def censored_terms(family: Family) -> list[Term]:

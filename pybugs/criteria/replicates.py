@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -30,6 +31,8 @@ if TYPE_CHECKING:
     from pybugs.fit import Fit
 
 MOST_VALUES = 250_000_000  # in arrays handed to the user: 2 GB
+
+log = logging.getLogger("pybugs")
 
 
 def can_replicate(family: Family) -> bool:
@@ -232,5 +235,9 @@ def _without_observed_parents(model: Model, observations: Observations) -> Obser
     try:
         return Observations(model.with_data(data).posterior)
     except BugsError as error:
-        reason = f"the model cannot be simulated without {', '.join(sorted(parents))}"
-        raise BugsError(f"{reason}: {error.reason}", error.place, error.note) from None
+        # Typically a total, such as a multinomial's size, that the text takes from the data.
+        log.warning(
+            "warning: what the model computes from %s keeps its observed value, since %s",
+            ", ".join(sorted(parents)), error.reason.partition(":")[0],
+        )  # fmt: skip
+        return observations
