@@ -57,7 +57,7 @@ def main() -> int:
             found = found and differences(case, 20 * args.draws, not args.no_jags)
         except RuntimeError as error:
             refused += 1
-            print(f"{case.name}: {' '.join(str(error).split())[-120:]}", flush=True)
+            print(f"{case.name}: {' '.join(str(error).split())[:160]}", flush=True)
             found = differences(case, args.draws, with_jags=False)
         if found:
             failed += 1

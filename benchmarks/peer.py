@@ -36,7 +36,7 @@ class _Terminal:
                 break
             said += line
         if "error" in said.lower() or self.process.poll() is not None:
-            raise RuntimeError(f"JAGS: {said.strip()[-400:]}")
+            raise RuntimeError(f"JAGS: {said[said.lower().find('error') :][:300]}")
         times = psutil.Process(self.process.pid).cpu_times()
         return times.user + times.system
 

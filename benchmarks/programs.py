@@ -66,7 +66,7 @@ class Writer:
 
     def array(self, stem: str, statements: str) -> str:
         name = self.name(stem)
-        self.top.append(statements.replace("@", name))
+        self.top.append(statements.replace("@", name).replace("; ", "\n"))
         self.monitor.append(name)
         return name
 
