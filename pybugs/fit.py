@@ -26,6 +26,7 @@ from pybugs.sampling import Driver, Means, new_record
 
 if TYPE_CHECKING:
     from pybugs.api import Model
+    from pybugs.results.plots import Plots
 
 log = logging.getLogger("pybugs")
 
@@ -269,7 +270,7 @@ class Fit:
         assessment, settings = self._assessment, self.settings
         if not any(len(monitor.moving) for monitor in self.record.monitors):
             notes = [
-                "The data fix these nodes." if self.record.monitors else "All nodes are observed."
+                "The data fix these nodes." if self.record.monitors else "No node is monitored."
             ]
         else:
             thinned = f", thinned by {settings.thin:,}" * (settings.thin > 1)
@@ -347,7 +348,7 @@ class Fit:
         return write_report(self, path, **options)
 
     @property
-    def plot(self) -> Any:
+    def plot(self) -> Plots:
         from pybugs.results.plots import Plots
 
         return Plots(self)

@@ -114,7 +114,7 @@ class Driver:
                 checkpoint_of(self.means.out).unlink(missing_ok=True)
             raise
         finally:
-            self._bar.close()
+            self._bar.close(record.length)
 
     def _evaluate(self) -> None:
         """Building the graph has computed all that there is."""

@@ -27,4 +27,5 @@ def command(model: Path, data: tuple[Path, ...], monitor: tuple[str, ...], **opt
     """Sample MODEL given the DATA files, and summarise the draws."""
     showing = Showing.taken_from(options)
     criteria = showing.criteria or showing.report is not None
-    showing.show(pybugs.run(model, data, monitor=monitor or None, criteria=criteria, **options))
+    named = [text for text in monitor if text.strip(", ")] or None
+    showing.show(pybugs.run(model, data, monitor=named, criteria=criteria, **options))

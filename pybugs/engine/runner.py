@@ -6,9 +6,11 @@ import hashlib
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import cycle
 
 import numpy as np
 
+from pybugs.algebra.memory import Memory
 from pybugs.algebra.ragged import join
 from pybugs.engine.chains import Chain, Chains, Position, one_blas_thread
 from pybugs.engine.compiled import Compiled
@@ -23,6 +25,7 @@ from pybugs.plan.plan import Plan, Sweep
 from pybugs.version import __version__
 
 _FEW_UNKNOWNS = 32  # so few are always recorded
+_LARGE_MEMORY = 500_000  # cells
 
 
 def layout_of(plan: Plan, strategy: str) -> Layout:
@@ -64,8 +67,7 @@ class Runner:
 
     def __init__(self, model: Compiled, record: Record, jobs: int | None) -> None:
         self.model, self.record, self.settings = model, record, record.settings
-        with timed(record, "setup"):
-            self.chains = Chains(self.settings.chains, self.settings.seed, model.plan.memory, jobs)
+        self.chains = Chains(self.settings.chains, self.settings.seed, Memory(), jobs)
         self.length = 0  # draws that the chains have made; below the record's while they catch up
 
     def prepare(self) -> None:
@@ -82,11 +84,15 @@ class Runner:
         model, record, chains = self.model, self.record, self.chains
         if record.length and not (record.layout and rebuilt(model, record.layout)):
             raise self._other_release()
-        self.plan = model.plan
         with timed(record, "setup"):
-            for at, chain in enumerate(chains.all):
-                inits = record.inits[at % len(record.inits)] if record.inits else {}
-                chain.state[model.posterior.cells] = model.starts.find(inits, chain.random)
+            inits = cycle(record.inits or [{}])
+            starts = [model.starts.find(next(inits), chain.random) for chain in chains.all]
+            if model.posterior.memory.size > _LARGE_MEMORY:
+                del model.starts  # its copy of the model makes way for the plan's and the chains'
+            self.plan = model.plan
+            for chain, start in zip(chains.all, starts):
+                chain.fit_to(self.plan.memory)
+                chain.state[model.posterior.cells] = start
         with timed(record, "warmup"):
             self.sweep = warm_up(self.plan, chains, self.settings.sampler, self.settings.warmup)
         for chain in chains.all:
