@@ -33,8 +33,9 @@ TRAPS = [[1001 + 2 * (j // 4), 1 + 2 * (j % 4)] for j in range(16)]
 # For each program: its constants, the values to simulate from, and what is observed.
 PROGRAMS = {
     "cjs": (STUDY, {"mean.phi": 0.8, "sigma": 0.5, "mean.p": 0.3}, "y"),
+    "dead-recovery": (STUDY | {"n.occasions": 30}, {"s": 0.8, "r": 0.5}, "y"),
     "multistate": (
-        STUDY | {"released": np.arange(60) // 30 + 1},
+        STUDY | {"n.occasions": 25, "released": np.arange(60) // 30 + 1},
         {"s": [0.9, 0.9], "psi": [0.3, 0.3], "p": [0.2, 0.2], "r": 0.5},
         "y",
     ),

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pybugs.algebra.expr import Expr, add
+from pybugs.algebra.expr import Expr, add, const, load
 from pybugs.algebra.logic import where
 from pybugs.algebra.memory import KNOWN
 from pybugs.algebra.steps import Plate, Term
@@ -20,8 +20,7 @@ from pybugs.plan.density import Density
 from pybugs.samplers.search import HELD, IMPROVES, WANDERS, reduce_violations
 
 # What continuous cells may do in each phase, and after how many rounds without progress it ends.
-# Discrete cells always wander, so that a fault can travel along a chain of states to its end.
-_PHASES = ((HELD, 40), (IMPROVES, 40), (WANDERS, 400))
+_PHASES = ((HELD, 300), (IMPROVES, 100), (WANDERS, 400))
 _MOST_WORK = 1e10  # of one phase: some seconds
 
 
@@ -30,7 +29,8 @@ class Repair:
         """Only `cells` move. The density's memory gains the cells that the search needs."""
         self.cells, self.memory, self._linker = cells, density.space.memory, Linker()
         memory = self.memory
-        terms = [Term(term.owner, _violation(term.expr)) for term in density.terms]
+        (self._direction,) = memory.allocate(1, value=1.0)
+        terms = [Term(t.owner, _violation(t.expr, self._weight(t.owner))) for t in density.terms]
         # Copies take the place of cuts, since both sides of one must be possible together.
         steps = [
             Plate(s.target, s.expr) if isinstance(s, Plate) else s for s in density.space.steps
@@ -44,10 +44,21 @@ class Repair:
             highs=memory.high[cells],
             whole=memory.integer[cells].astype(np.int64),
             freedom=self._freedom,
+            direction=self._direction,
             **blankets.arguments(cells, refresh=False),
         )
         self._round = self._linker.program([*blankets.schedule, search])
         self._linker.link()
+
+    def _weight(self, owners: np.ndarray) -> Expr:
+        """What a fault costs: more at an observation, and a little less further along the round.
+
+        So a fault in a chain of states is pushed towards an end, and by turns towards the other.
+        """
+        observed = self.memory.kind[owners] == KNOWN
+        return const(1.5 + 2.0 * observed) - load(self._direction) * (
+            0.5 * owners / self.memory.size
+        )
 
     def applied(
         self, state: np.ndarray, held: np.ndarray, random: np.random.Generator
@@ -63,14 +74,15 @@ class Repair:
             state[WORK], fewest, waited = 0, np.inf, 0
             while fewest and waited < patience and state[WORK] < _MOST_WORK:
                 troubled = run(state, self._round)
+                state[self._direction] *= -1
                 fewest, waited = (troubled, 0) if troubled < fewest else (fewest, waited + 1)
             if not fewest and freedom != HELD:
                 break
         return state
 
 
-def _violation(log_density: Expr) -> Expr:
-    """0 where the density is positive; else below -1, and the lower the further a guard is off."""
+def _violation(log_density: Expr, weight: Expr) -> Expr:
+    """0 where the density is positive; else -weight, less the distances by which guards fail."""
     gaps = []
     for guard in (part for part in addends(log_density) if part.op == "require"):
         test = guard.args[0]
@@ -79,4 +91,4 @@ def _violation(log_density: Expr) -> Expr:
         if test.op in ("less", "at_most", "equal"):
             gap = abs(test.args[0] - test.args[1])
             gaps.append(where(guard.args[0], 0, where(gap < 1e30, (0.01 + gap) ** 0.25, 1e8)))
-    return where(abs(log_density) < 1e300, 0, -1 - add(*gaps))
+    return where(abs(log_density) < 1e300, 0, -weight - add(*gaps))

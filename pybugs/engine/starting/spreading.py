@@ -5,6 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from pybugs.engine.starting.guesses import POOR, Guesses, Trial
+from pybugs.library.discrete import CATEGORICAL
+from pybugs.plan.density import cells_written
 
 _REACH = 0.75  # of the way from a typical value to the nearest bound
 _SHRINKINGS = 8
@@ -25,6 +27,8 @@ def spread_out(guesses: Guesses, given: np.ndarray, random: np.random.Generator)
     if trial.broken.any():
         trial = _rearranged(guesses, trial)
     trial = _shrunk(guesses, trial, guesses.central(given))
+    if trial.broken.any() and guesses.whole.any():
+        trial = _in_first_states(guesses, trial)
     return _across_ranges(guesses, trial) if spare and _fits_badly(trial) else trial
 
 
@@ -65,10 +69,22 @@ def _shrunk(guesses: Guesses, trial: Trial, central: Trial) -> Trial:
         if (blamed & whole).any() and _fits_badly(central) and trial.score > 0.5 * central.score:
             break  # better to repair this than to go back there
         # Discrete cells go first, or they would take every parameter's spread with them.
-        if (blamed & whole).any() and turn < _SHRINKINGS // 2:
-            blamed &= whole
+        if (blamed & whole).any():
+            blamed = blamed & whole if turn < 2 else whole
         trial = guesses.trial(trial.given, np.where(blamed, 0.1 * ~whole, 1) * trial.noise)
     return trial
+
+
+def _in_first_states(guesses: Guesses, trial: Trial) -> Trial:
+    """The last state of a chain is mostly dead, which later sightings contradict."""
+    categories = cells_written(
+        [f for f in guesses.density.families if f.distribution is CATEGORICAL]
+    )
+    chosen = np.isin(guesses.cells, categories) & guesses.above(trial.broken)
+    if not chosen.any():
+        return trial
+    other = guesses.trial(trial.given, np.where(chosen, -1, trial.noise))
+    return other if other.broken.sum() < trial.broken.sum() else trial
 
 
 def _across_ranges(guesses: Guesses, trial: Trial) -> Trial:
