@@ -162,6 +162,7 @@ def random_case(seed: int) -> Case:
     truth = prior.sample(1, chains=1, warmup=100, seed=seed, quiet=True)
     for name in writer.observed:
         data[name] = np.where(rng.random(ROWS) < 0.12, np.nan, truth[name][0, 0])
-    random = {s.target.name for s in prior.text.model if s.random} - set(writer.observed)
+    computed = {s.target.name for s in prior.text.model if not s.random}
+    random = {s.target.name for s in prior.text.model} - computed - set(writer.observed)
     inits = {name: truth[name][0, 0] for name in sorted(random)}
     return Case(f"program {seed}", text, data, writer.monitor + writer.latent, inits)

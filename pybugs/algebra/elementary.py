@@ -13,6 +13,7 @@ from pybugs.algebra.expr import (
     TINY,
     Expr,
     Operand,
+    Primitive,
     Range,
     add,
     apply,
@@ -133,7 +134,9 @@ def _log_range(x: Range) -> Range:
     return Range(low, math.log(x.high) if x.high > 0 else math.inf, finite=x.low > 0)
 
 
-log = primitive("log", np.log, simplify=_log, range=_log_range, partials=lambda _, x: (1 / x,))
+log: Primitive = primitive(
+    "log", np.log, simplify=_log, range=_log_range, partials=lambda _, x: (1 / x,)
+)
 
 
 def log_with_rounding(rounded: Expr, exact_minus_one: Expr) -> Expr:
@@ -190,14 +193,14 @@ def _decay(x: Expr) -> Expr:
     return exp(-abs(x))
 
 
-softplus = primitive(
+softplus: Primitive = primitive(
     "softplus",
     lambda x: np.logaddexp(0, x),
     expand=lambda x: maximum(x, 0) + log1p(_decay(x)),
     range=lambda x: Range(0.0, finite=x.finite),
     partials=lambda _, x: (ilogit(x),),
 )
-ilogit = primitive(
+ilogit: Primitive = primitive(
     "ilogit",
     expand=lambda x: where(x < 0, _decay(x), 1) * power(multiply_add(_decay(x), 1, 1), -1),
     simplify=lambda x: x.args[0] if x.op == "logit" else None,
@@ -249,10 +252,10 @@ def _from_libm(name: str, derivative: Callable[[Expr], Expr], known: Range = Ran
 
 
 sin = _from_libm("sin", lambda x: cos(x), Range(-1.0, 1.0))
-cos = _from_libm("cos", lambda x: -sin(x), Range(-1.0, 1.0))
+cos: Primitive = _from_libm("cos", lambda x: -sin(x), Range(-1.0, 1.0))
 tan = _from_libm("tan", lambda x: cos(x) ** -2)
 sinh = _from_libm("sinh", lambda x: cosh(x))
-cosh = _from_libm("cosh", lambda x: sinh(x), Range(1.0))
+cosh: Primitive = _from_libm("cosh", lambda x: sinh(x), Range(1.0))
 tanh = _from_libm("tanh", lambda x: cosh(x) ** -2, Range(-1.0, 1.0))
 asin = _from_libm("asin", lambda x: (1 - x * x) ** -0.5)
 acos = _from_libm("acos", lambda x: -((1 - x * x) ** -0.5))

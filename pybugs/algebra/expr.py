@@ -78,16 +78,16 @@ class Expr:
     def __rpow__(self, other: Operand) -> Expr:
         return apply("pow", other, self)
 
-    def __lt__(self, other: Operand) -> Expr:
+    def __lt__(self, other: Any) -> Expr:
         return apply("less", self, other)
 
-    def __le__(self, other: Operand) -> Expr:
+    def __le__(self, other: Any) -> Expr:
         return apply("at_most", self, other)
 
-    def __gt__(self, other: Operand) -> Expr:
+    def __gt__(self, other: Any) -> Expr:
         return apply("less", other, self)
 
-    def __ge__(self, other: Operand) -> Expr:
+    def __ge__(self, other: Any) -> Expr:
         return apply("at_most", other, self)
 
     def __and__(self, other: Operand) -> Expr:
@@ -149,7 +149,7 @@ def primitive(name: str, numpy: Callable[..., Any] | None = None, **formulas: An
 
 
 def node(op: str, args: tuple[Expr, ...], known: Range, data: Any = None, key: Any = None) -> Expr:
-    """The one expression of this form, unsimplified. `key` stands for `data` if that is an array."""
+    """The one expression of this form, unsimplified. `key` stands for an array in `data`."""
     identity = (op, tuple(map(id, args)), known, data if key is None else key)
     found = _EXISTING.get(identity)
     if found is not None:
@@ -287,9 +287,8 @@ def mul(*operands: Operand) -> Expr:
             if factor.op == "const":
                 constant = factor if constant is None else _constant_product(constant, factor)
             else:
-                base, exponent = (
-                    (*factor.args, factor.data) if factor.op == "power" else (factor, 1)
-                )
+                is_power = factor.op == "power"
+                base, exponent = (factor.args[0], factor.data) if is_power else (factor, 1)
                 exponents[base] = exponents.get(base, 0) + exponent
     if constant is not None and constant.equals(0):
         return constant

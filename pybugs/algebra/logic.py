@@ -11,6 +11,7 @@ from pybugs.algebra.expr import (
     PRIMITIVES,
     Expr,
     Operand,
+    Primitive,
     Range,
     apply,
     mul,
@@ -124,7 +125,7 @@ where = primitive(
 )
 
 # A log density's share of a rule: 0 where it holds and minus infinity where it does not.
-require = primitive(
+require: Primitive = primitive(
     "require",
     lambda test: np.where(test != 0, 0.0, -np.inf),
     expand=lambda test: where(test, 0, -math.inf),

@@ -96,7 +96,7 @@ class Memory:
         def again(part: Expr, args: tuple[Expr, ...]) -> Expr | None:
             if part.op == "pick":
                 cells = candidates(part, count if part.varies else 1)[1]
-                part = pick(*part.data, args, self.range_of(cells))
+                part = pick(part.data[0], part.data[1], args, self.range_of(cells))
                 return self.read(part.data) if part.op == "load" else part
             return self.read(part.data) if part.op == "load" else None
 

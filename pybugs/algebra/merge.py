@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +23,7 @@ def merged(terms: Sequence[Term]) -> list[Term]:
     return [alike[0] if len(alike) == 1 else _concatenate(alike) for alike in groups.values()]
 
 
-def _form(term: Term) -> Hashable:
+def _form(term: Term) -> tuple[Any, ...]:
     number = {part: at for at, part in enumerate(walk(term.expr))}
 
     def own(part: Expr) -> Hashable:

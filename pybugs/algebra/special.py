@@ -17,7 +17,7 @@ from pybugs.algebra.elementary import (
     multiply_add,
     polynomial,
 )
-from pybugs.algebra.expr import Expr, Operand, Range, add, primitive, wrap
+from pybugs.algebra.expr import Expr, Operand, Primitive, Range, add, primitive, wrap
 from pybugs.algebra.logic import equal, minimum, where
 from pybugs.native import scipy_special
 
@@ -138,7 +138,7 @@ def _normal_hazard(x: Expr) -> Expr:
     return density * where(x < 0, slow, multiply_add(slow, -fast, 1)) ** -1
 
 
-phi = primitive(
+phi: Primitive = primitive(
     "phi",
     expand=_phi,
     range=lambda _: PROBABILITY,

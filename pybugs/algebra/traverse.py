@@ -83,7 +83,7 @@ def rebuild(part: Expr, args: tuple[Expr, ...]) -> Expr:
     if part.op == "power":
         return power(args[0], part.data)
     if part.op == "pick":
-        return pick(*part.data, args, part.range)
+        return pick(part.data[0], part.data[1], args, part.range)
     if part.op == "fold":
         return fold_node(*args)
     if PRIMITIVES[part.op].random:

@@ -1,4 +1,4 @@
-"""Programs: tables of calls to kernels and routines, and the linker that fills in their addresses."""
+"""Programs, which are tables of calls to kernels and routines, and their linker."""
 
 from __future__ import annotations
 

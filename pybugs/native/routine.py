@@ -29,7 +29,11 @@ Program: TypeAlias = Any  # int64* to a table of calls, for `run`
 Rows: TypeAlias = Any  # int64*: the rows that the calling program entry lists, if any
 RowCount: TypeAlias = int  # how many rows that entry lists
 
-_C_TYPES = {"int": ctypes.c_int64, "RowCount": ctypes.c_int64, "float": ctypes.c_double}
+_C_TYPES: dict[str, Any] = {
+    "int": ctypes.c_int64,
+    "RowCount": ctypes.c_int64,
+    "float": ctypes.c_double,
+}
 _ARRAY_TYPES = {"Ints": np.int64, "Program": np.int64, "Rows": np.int64}
 
 log = logging.getLogger("pybugs")

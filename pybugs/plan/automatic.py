@@ -1,8 +1,8 @@
-"""The default plan: integrate out what can be, move the smooth rest as a block, Gibbs the remainder."""
+"""The default plan: integrate out what can be, then one smooth block, then Gibbs for the rest."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -82,7 +82,7 @@ def _selection(density: Density, linker: Linker, moves: str) -> Update | None:
     return selection_update(density, linker, moves)
 
 
-def _collapsed(density: Density, rules: list[Rule]) -> list[Collapse]:
+def _collapsed(density: Density, rules: Sequence[Rule]) -> list[Collapse]:
     found = []
     for rule in rules:
         for _ in range(1 if rule is normal_block else _MOST_ROUNDS):

@@ -29,7 +29,7 @@ class Blankets:
             self._rank[rows] = self.links.first[members[0]] + np.arange(len(rows))
 
     def programs(self, cells: np.ndarray, terms: bool = True) -> tuple[np.ndarray, np.ndarray]:
-        """A table of programs and where each cell's starts; without `terms`, they only recompute."""
+        """A table of programs, and where each cell's starts. Without `terms` they only store."""
         links = self.links
         group, row = links.closures(links.vertices(cells), np.arange(len(cells) + 1))
         stored = sum(step.count for step in self.steps if not isinstance(step, Term))

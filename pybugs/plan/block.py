@@ -67,7 +67,10 @@ def block_updates(
         main, revisit = _moving(density, cells, gone, collapses, linker, alone)
     else:
         target = Target(density, cells, collapses)
-        main, revisit = Update("", "", cells, enter=[*target.prepare, *target.value()]), []
+        main, revisit = (
+            Update("", "", cells, enter=[*_entry(collapses), *target.prepare, *target.value()]),
+            [],
+        )
     if redraws:
         redraws[0].leave = [*revisit, *redraws[0].leave]
     if not len(cells):  # the tables are filled once, on entry
@@ -76,6 +79,10 @@ def block_updates(
     for update in [] if alone else updates:
         update.sweep, update.leave = [*update.enter, *update.sweep, *update.leave], []
     return updates
+
+
+def _entry(collapses: Sequence[Collapse]) -> list[Any]:
+    return [item for collapse in collapses for item in collapse.enter]
 
 
 def _moving(
@@ -90,8 +97,12 @@ def _moving(
     target = Target(coordinates.applied_to(density), q, collapses)
     plain = [step for step in space.steps if not isinstance(step, Cut)]
     inverse = coordinates.inverse.steps
-    before = [item for collapse in collapses for item in collapse.enter]
-    locate = [*before, *space.schedule(space.needed_by(inverse, plain)), *inverse, *target.prepare]
+    locate = [
+        *_entry(collapses),
+        *space.schedule(space.needed_by(inverse, plain)),
+        *inverse,
+        *target.prepare,
+    ]
     read = np.flatnonzero(memory.mask(cells_read([*density.stored(), *density.terms])))
     cuts = cells_written([step for step in space.steps if isinstance(step, Cut)])
     outside = np.setdiff1d(read[(memory.kind[read] == UNKNOWN) | np.isin(read, cuts)], gone)

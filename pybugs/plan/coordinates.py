@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from pybugs.algebra.elementary import exp, ilogit, log
-from pybugs.algebra.expr import BELOW_ONE, TINY, Expr, Range, const, load
+from pybugs.algebra.expr import BELOW_ONE, TINY, Range, const, load
 from pybugs.algebra.logic import clip, maximum, where
 from pybugs.algebra.matrices import cholesky
 from pybugs.algebra.memory import UNKNOWN, Memory

@@ -131,7 +131,8 @@ class Plan:
         """The program that makes these cells current after a sweep, simulating where it must."""
         steps = self._definitions.needed_for(cells)
         wanted = self.memory.mask(join([cells, cells_read(steps)]))
-        leave, needed = [], False
+        leave: list[Any] = []
+        needed = False
         for update in reversed(sweep.updates):  # each may read what earlier ones leave
             needed = needed or bool(update.leave and wanted[update.cells].any())
             leave = [*update.leave, *leave] if needed else leave

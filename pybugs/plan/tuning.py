@@ -161,10 +161,10 @@ class BlockTuner:
             or control[nuts.RANK] < size
         ):
             metric, cheap = self.sampler.metric, int(0.5 * self.sampler.leapfrog_cost / size)
-            fitted = adaptation.fit_metric(
+            learnt = adaptation.fit_metric(
                 seen[:, :size], seen[:, size:-1], state[metric[0, :size]], len(metric) - 3, cheap
             )
-            self._set_metric(state, control, *fitted)
+            self._set_metric(state, control, *learnt)
         if windows_left > 3:
             control[nuts.STEP] = max(control[nuts.STEP], 0.3 * size**-0.25)
         elif control[nuts.DIVERGENCES] > 0.02 * control[nuts.TRANSITIONS] > 0.8:

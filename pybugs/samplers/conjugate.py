@@ -26,7 +26,7 @@ def density_at(state: State, program: Program, cell: int, x: float) -> float:
 
 @routine
 def rescaling(signal: float, size: float, ample: float) -> float:
-    """By what to multiply a difference of log densities so that rounding is harmless; 1 if it is."""
+    """The factor that makes rounding harmless to a difference of log densities; 1 if it is."""
     floor = max(1e-3, 1e-7 * abs(size))
     if not math.isfinite(signal):
         return 1e-6

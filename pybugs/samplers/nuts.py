@@ -1,8 +1,8 @@
 """The no-U-turn sampler (Hoffman and Gelman 2014), multinomial and without recursion.
 
-The inverse metric is D (1 + U' (Λ - 1) U) D, for scales D and a few orthonormal rows U; it is
-stored as the vectors D, Λ - 1, 1/√Λ - 1 and those rows. A point is five vectors: position, momentum,
-velocity, gradient and the metric's image of that. Vectors are padded with zeros to a multiple of 4.
+The inverse metric is D (1 + U' (Λ - 1) U) D, for scales D and a few orthonormal rows U. It is
+stored as the vectors D, Λ - 1, 1/√Λ - 1 and those rows. A point is five vectors: position,
+momentum, velocity, gradient and the metric's image of that. Zeros pad a vector to a multiple of 4.
 """
 
 from __future__ import annotations
@@ -135,7 +135,7 @@ def transition(
     metric: Cells,
     scratch: Cells,
 ) -> None:
-    """Move `q`. The program returns the log density there, and leaves its gradient in the mirror."""
+    """Move `q`. The program returns the log density there, with its gradient in the mirror."""
     size, rank, slopes = (dimensions + 3) // 4 * 4, int(control[RANK]), mirror(state, q)
     back, front, spare = scratch, shift(scratch, 5 * size), shift(scratch, 10 * size)
     chosen, candidate, joint = shift(spare, size), shift(spare, 2 * size), shift(spare, 3 * size)

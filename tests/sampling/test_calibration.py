@@ -42,7 +42,8 @@ MODELS = {
         ["rate", "p", "n[1]"],
     ),
     "Wishart, sorting and a recursion": (
-        """P[1:2, 1:2] ~ dwish(R[, ], 5); for (k in 1:2) { raw[k] ~ dnorm(0, 1) }; m[1:2] <- sort(raw[])
+        """P[1:2, 1:2] ~ dwish(R[, ], 5); for (k in 1:2) { raw[k] ~ dnorm(0, 1) }
+        m[1:2] <- sort(raw[])
         x[1] ~ dnorm(0, 4); for (t in 1:7) { r[t] ~ dnorm(0, 9); x[t + 1] <- x[t] + r[t] }
         for (t in 1:8) { y[t, 1:2] ~ dmnorm(m[] + x[t], P[, ]) }
         for (i in 1:2) { for (j in 1:2) { R[i, j] <- 2 * equals(i, j) } }""",
@@ -56,7 +57,9 @@ def smallest_p_value(text, nodes, sampler):
     truth = pybugs.run(text, draws=SETS, chains=1, seed=1, quiet=True)
     for k in range(SETS):
         settings = {"chains": 1, "warmup": 150, "thin": 4, "seed": k, "monitor": nodes}
-        fit = pybugs.run(text, {"y": truth["y"][0, k]}, draws=99, sampler=sampler, quiet=True, **settings)
+        fit = pybugs.run(
+            text, {"y": truth["y"][0, k]}, draws=99, sampler=sampler, quiet=True, **settings
+        )
         gaps = np.array([fit[node][0] - truth[node][0, k] for node in nodes])
         ranks.append(((gaps < 0).sum(1) + rng.random(len(nodes)) * (1 + (gaps == 0).sum(1))) / 100)
     scores = stats.norm.ppf(ranks)

@@ -46,12 +46,17 @@ X = np.array([-1.0, 0.2, 0.5, 1.5, 2.0])
 COUNTS = np.array([0, 3, 1, 9, 0, 2])
 SEEN = np.array([[2, 1, 3], [0, 0, 1], [5, 4, 4]])
 HISTORIES = np.array([[1, 0, 1, 0], [0, 0, 0, 0], [1, 0, 1, 0], [1, 1, 0, 0], [0, 1, 0, 0]])
-SCHOOLS, SCHOOL_SD = np.array([2.8, 0.8, -0.3, 0.7, -0.1, 0.1]), np.array([1.5, 1, 1.6, 1.1, 0.9, 1.1])
+SCHOOLS, SCHOOL_SD = (
+    np.array([2.8, 0.8, -0.3, 0.7, -0.1, 0.1]),
+    np.array([1.5, 1, 1.6, 1.1, 0.9, 1.1]),
+)
 
 
 def sizes(rate, p, seen, weight=1):
     n = np.arange(60)[:, None, None]
-    return (weight * stats.poisson.pmf(n, rate) * np.prod([stats.binom.pmf(y, n, p) for y in seen], 0)).sum(0)
+    return (
+        weight * stats.poisson.pmf(n, rate) * np.prod([stats.binom.pmf(y, n, p) for y in seen], 0)
+    ).sum(0)
 
 
 def histories(stay, p, seen, weight=lambda path: 1):
@@ -83,57 +88,79 @@ PROBLEMS = {
         {"y": [0, 1, 3, 4, 4], "x": X},
         {"a": line(-5, 5), "b": line(-3, 25)},
         lambda a, b: (
-            stats.norm.logpdf(a) + stats.t.logpdf(b, 5)
-            + total(lambda y, x: stats.binom.logpmf(y, 4, special.expit(a + b * x)), [0, 1, 3, 4, 4], X)
+            stats.norm.logpdf(a)
+            + stats.t.logpdf(b, 5)
+            + total(
+                lambda y, x: stats.binom.logpmf(y, 4, special.expit(a + b * x)), [0, 1, 3, 4, 4], X
+            )
         ),
         "NUTS and independence proposals",
     ),
     "normal block in a funnel": Exact(
-        """for (j in 1:6) { y[j] ~ dnorm(theta[j], pow(s[j], -2)); theta[j] ~ dnorm(mu, pow(sd, -2)) }
+        """for (j in 1:6) { y[j] ~ dnorm(theta[j], pow(s[j], -2))
+        theta[j] ~ dnorm(mu, pow(sd, -2)) }
         mu ~ dnorm(0, 0.1); sd ~ dunif(0, 4)""",
         {"y": SCHOOLS, "s": SCHOOL_SD},
         {"mu": line(-7, 8), "sd": line(0, 4)},
-        lambda mu, sd: -0.05 * mu**2 + total(lambda y, s: stats.norm.logpdf(y, mu, np.hypot(s, sd)), SCHOOLS, SCHOOL_SD),
+        lambda mu, sd: (
+            -0.05 * mu**2
+            + total(lambda y, s: stats.norm.logpdf(y, mu, np.hypot(s, sd)), SCHOOLS, SCHOOL_SD)
+        ),
         "normal block",
         lambda mu, sd: {"theta[1]": mu + (2.8 - mu) * sd**2 / (sd**2 + 1.5**2)},
     ),
     "centring in a funnel": Exact(
-        "for (j in 1:6) { y[j] ~ dpois(exp(u[j])); u[j] ~ dnorm(mu, pow(sd, -2)) }; mu ~ dnorm(0, 1); sd ~ dunif(0, 1)",
+        """for (j in 1:6) { y[j] ~ dpois(exp(u[j])); u[j] ~ dnorm(mu, pow(sd, -2)) }
+        mu ~ dnorm(0, 1); sd ~ dunif(0, 1)""",
         {"y": [2, 3, 1, 4, 2, 2]},
         {"mu": line(-2, 3, 100), "sd": line(0, 1, 100)},
-        lambda mu, sd: -0.5 * mu**2 + total(lambda y: poisson_effect(mu, sd, y), [2, 3, 1, 4, 2, 2]),
+        lambda mu, sd: (
+            -0.5 * mu**2 + total(lambda y: poisson_effect(mu, sd, y), [2, 3, 1, 4, 2, 2])
+        ),
         "NUTS and independence proposals",
     ),
     "recursion": Exact(
-        """x[1] ~ dnorm(0, 1); for (t in 1:4) { r[t] ~ dnorm(0, pow(step, -2)); x[t + 1] <- x[t] + r[t] }
-        for (t in 1:5) { y[t] ~ dnorm(x[t], pow(noise, -2)) }; step ~ dunif(0, 2); noise ~ dunif(0.5, 3)""",
+        """x[1] ~ dnorm(0, 1); for (t in 1:4) { r[t] ~ dnorm(0, pow(step, -2))
+        x[t + 1] <- x[t] + r[t] }
+        for (t in 1:5) { y[t] ~ dnorm(x[t], pow(noise, -2)) }; step ~ dunif(0, 2)
+        noise ~ dunif(0.5, 3)""",
         {"y": Y},
         {"step": line(0, 2, 100), "noise": line(0.5, 3, 100)},
         random_walk,
         "normal block",
     ),
     "censoring": Exact(
-        "for (i in 1:4) { t[i] ~ dnorm(mu, tau); c[i] ~ dinterval(t[i], cuts[]) }; mu ~ dnorm(0, 1); tau ~ dgamma(4, 3)",
+        """for (i in 1:4) { t[i] ~ dnorm(mu, tau); c[i] ~ dinterval(t[i], cuts[]) }
+        mu ~ dnorm(0, 1); tau ~ dgamma(4, 3)""",
         {"t": [0.5, None, None, None], "c": [1, 0, 1, 2], "cuts": [0, 1]},
         {"mu": line(-4, 4), "tau": line(0, 10)},
         lambda mu, tau: (
-            stats.norm.logpdf(mu) + stats.gamma.logpdf(tau, 4, scale=1 / 3)
+            stats.norm.logpdf(mu)
+            + stats.gamma.logpdf(tau, 4, scale=1 / 3)
             + (law := stats.norm(mu, tau**-0.5)).logpdf(0.5)
-            + law.logcdf(0) + np.log(law.cdf(1) - law.cdf(0)) + law.logsf(1)
+            + law.logcdf(0)
+            + np.log(law.cdf(1) - law.cdf(0))
+            + law.logsf(1)
         ),
         "integrated out",
-        lambda mu, tau: {"t[4]": mu + stats.norm.pdf(z := (1 - mu) * tau**0.5) / stats.norm.sf(z) / tau**0.5},
+        lambda mu, tau: {
+            "t[4]": mu + stats.norm.pdf(z := (1 - mu) * tau**0.5) / stats.norm.sf(z) / tau**0.5
+        },
     ),
     "gamma leaves": Exact(
-        "for (i in 1:6) { y[i] ~ dpois(2 * r[i]); r[i] ~ dgamma(a, b) }; a ~ dexp(1); b ~ dgamma(2, 2)",
+        """for (i in 1:6) { y[i] ~ dpois(2 * r[i]); r[i] ~ dgamma(a, b) }; a ~ dexp(1)
+        b ~ dgamma(2, 2)""",
         {"y": COUNTS},
         {"a": line(0, 10), "b": line(0, 8)},
-        lambda a, b: -a + np.log(b) - 2 * b + total(lambda y: stats.nbinom.logpmf(y, a, b / (b + 2)), COUNTS),
+        lambda a, b: (
+            -a + np.log(b) - 2 * b + total(lambda y: stats.nbinom.logpmf(y, a, b / (b + 2)), COUNTS)
+        ),
         "integrated out",
         lambda a, b: {"r[4]": (a + 9) / (b + 2)},
     ),
     "beta leaves that underflow": Exact(
-        "for (i in 1:6) { y[i] ~ dbin(p[i], 9); p[i] ~ dbeta(a, b) }; a ~ dunif(0.002, 0.2); b ~ dunif(0.002, 0.2)",
+        """for (i in 1:6) { y[i] ~ dbin(p[i], 9); p[i] ~ dbeta(a, b) }; a ~ dunif(0.002, 0.2)
+        b ~ dunif(0.002, 0.2)""",
         {"y": [0, 9, 0, 0, 9, 0]},
         {"a": line(0.002, 0.2), "b": line(0.002, 0.2)},
         lambda a, b: total(lambda y: stats.betabinom.logpmf(y, 9, a, b), [0, 9, 0, 0, 9, 0]),
@@ -141,7 +168,8 @@ PROBLEMS = {
         lambda a, b: {"p[2]": (a + 9) / (a + b + 9)},
     ),
     "Dirichlet leaves": Exact(
-        "for (i in 1:4) { y[i, 1:2] ~ dmulti(p[i, ], 9); p[i, 1:2] ~ ddirch(a[]) }; for (k in 1:2) { a[k] ~ dunif(0.2, 3) }",
+        """for (i in 1:4) { y[i, 1:2] ~ dmulti(p[i, ], 9); p[i, 1:2] ~ ddirch(a[]) }
+        for (k in 1:2) { a[k] ~ dunif(0.2, 3) }""",
         {"y": np.c_[COUNTS[:4], 9 - COUNTS[:4]]},
         {"a[1]": line(0.2, 3), "a[2]": line(0.2, 3)},
         lambda a, b: total(lambda y: stats.betabinom.logpmf(y, 9, a, b), COUNTS[:4]),
@@ -153,7 +181,11 @@ PROBLEMS = {
         w[1:2] ~ ddirch(c(2, 3)); m[1] ~ dnorm(1, 1); m[2] <- 0""",
         {"y": Y},
         {"w[1]": line(0, 1), "m[1]": line(-5, 6)},
-        lambda w, m: stats.beta.logpdf(w, 2, 3) - 0.5 * (m - 1) ** 2 + total(lambda y: np.log(sum(mixed(w, m, y))), Y),
+        lambda w, m: (
+            stats.beta.logpdf(w, 2, 3)
+            - 0.5 * (m - 1) ** 2
+            + total(lambda y: np.log(sum(mixed(w, m, y))), Y)
+        ),
         "summed out",
         lambda w, m: {"z[3]": 1 + mixed(w, m, 0.3)[1] / sum(mixed(w, m, 0.3))},
     ),
@@ -163,19 +195,27 @@ PROBLEMS = {
         stay ~ dunif(0, 1); p ~ dbeta(2, 2)""",
         {"y": HISTORIES},
         {"stay": line(0, 1, 200), "p": line(0, 1, 200)},
-        lambda stay, p: np.log(p * (1 - p)) + total(lambda seen: np.log(histories(stay, p, seen)), HISTORIES),
+        lambda stay, p: (
+            np.log(p * (1 - p)) + total(lambda seen: np.log(histories(stay, p, seen)), HISTORIES)
+        ),
         "summed out",
         lambda stay, p: {
-            "z[4,4]": histories(stay, p, HISTORIES[3], lambda path: path[2]) / histories(stay, p, HISTORIES[3])
+            "z[4,4]": histories(stay, p, HISTORIES[3], lambda path: path[2])
+            / histories(stay, p, HISTORIES[3])
         },
     ),
     "binomial sizes": Exact(
-        "for (i in 1:3) { n[i] ~ dpois(rate); for (j in 1:3) { y[i, j] ~ dbin(p, n[i]) } }; rate ~ dunif(0, 12); p ~ dbeta(4, 3)",
+        """for (i in 1:3) { n[i] ~ dpois(rate); for (j in 1:3) { y[i, j] ~ dbin(p, n[i]) } }
+        rate ~ dunif(0, 12); p ~ dbeta(4, 3)""",
         {"y": SEEN},
         {"rate": line(0, 12, 120), "p": line(0, 1, 120)},
-        lambda rate, p: stats.beta.logpdf(p, 4, 3) + total(lambda seen: np.log(sizes(rate, p, seen)), SEEN),
+        lambda rate, p: (
+            stats.beta.logpdf(p, 4, 3) + total(lambda seen: np.log(sizes(rate, p, seen)), SEEN)
+        ),
         "summed out",
-        lambda rate, p: {"n[1]": sizes(rate, p, SEEN[0], np.arange(60)[:, None, None]) / sizes(rate, p, SEEN[0])},
+        lambda rate, p: {
+            "n[1]": sizes(rate, p, SEEN[0], np.arange(60)[:, None, None]) / sizes(rate, p, SEEN[0])
+        },
     ),
     "large binomial size": Exact(
         "n ~ dpois(rate); y ~ dbin(p, n); rate ~ dunif(300, 900); p ~ dbeta(30, 30)",
@@ -186,10 +226,13 @@ PROBLEMS = {
         lambda rate, p: {"n": 280 + rate * (1 - p)},
     ),
     "sorting": Exact(
-        "for (k in 1:2) { raw[k] ~ dnorm(0, 1); y[k] ~ dnorm(edge[k], 1) }; edge[1:2] <- sort(raw[])",
+        """for (k in 1:2) { raw[k] ~ dnorm(0, 1); y[k] ~ dnorm(edge[k], 1) }
+        edge[1:2] <- sort(raw[])""",
         {"y": [-1, 2]},
         {"raw[1]": line(-6, 6, 1200), "raw[2]": line(-6, 6, 1200)},
-        lambda a, b: -0.5 * (a**2 + b**2 + (np.minimum(a, b) + 1) ** 2 + (np.maximum(a, b) - 2) ** 2),
+        lambda a, b: (
+            -0.5 * (a**2 + b**2 + (np.minimum(a, b) + 1) ** 2 + (np.maximum(a, b) - 2) ** 2)
+        ),
         "ordered",
     ),
     "unknown bound": Exact(
@@ -207,7 +250,8 @@ PROBLEMS = {
         "NUTS and independence proposals",
     ),
     "step": Exact(
-        "for (i in 1:5) { y[i] ~ dnorm(b * step(x[i] - at), 1) }; at ~ dunif(-2, 3); b ~ dnorm(0, 0.5)",
+        """for (i in 1:5) { y[i] ~ dnorm(b * step(x[i] - at), 1) }; at ~ dunif(-2, 3)
+        b ~ dnorm(0, 0.5)""",
         {"y": Y, "x": X},
         {"at": line(-2, 3, 500), "b": line(-7, 7)},
         lambda at, b: -0.25 * b**2 - 0.5 * total(lambda y, x: (y - b * (x >= at)) ** 2, Y, X),
@@ -218,12 +262,13 @@ PROBLEMS = {
         {"y": Y},
         {"mu": line(-3, 5), "tau": line(0, 8)},
         lambda mu, tau: (
-            stats.gamma.logpdf(tau, 3, scale=0.5) + stats.norm.logpdf(mu, tau, tau**-0.5)
+            stats.gamma.logpdf(tau, 3, scale=0.5)
+            + stats.norm.logpdf(mu, tau, tau**-0.5)
             + total(lambda y: stats.norm.logpdf(y, mu, (tau + 0.5) ** -0.5), Y)
         ),
         "normal block",
     ),
-}  # fmt: skip
+}
 
 
 def assert_mean(draws, expected, name):
@@ -255,10 +300,24 @@ def test_a_wishart_precision_has_its_conjugate_posterior(sampler):
 def test_a_spatial_field_agrees_with_plain_gibbs():
     text = """for (i in 1:5) { y[i] ~ dpois(exp(a + b[i])) }
     b[1:5] ~ car.normal(adj[], weights[], num[], tau); a ~ dflat(); tau ~ dgamma(2, 1)"""
-    data = {"adj": [2, 1, 3, 2, 4, 3], "weights": [1] * 6, "num": [1, 2, 2, 1, 0], "y": [3, 5, 2, 8, 1]}
+    data = {
+        "adj": [2, 1, 3, 2, 4, 3],
+        "weights": [1] * 6,
+        "num": [1, 2, 2, 1, 0],
+        "y": [3, 5, 2, 8, 1],
+    }
     model = pybugs.Model(text, data)
     ours, plain = (model.sample(20_000, seed=1, sampler=s, quiet=True) for s in ("auto", "gibbs"))
     for node in ("a", "tau", "b[1]", "b[4]"):
+        assert_mean(ours[node] - plain[node], 0, node)
+
+
+def test_labels_inside_a_summed_count_agree_with_plain_gibbs():
+    text = """for (i in 1:3) { z[i] ~ dbern(0.5); n[i] ~ dpois(2 + 4 * z[i])
+    for (j in 1:3) { y[i, j] ~ dbin(p, n[i]) } }; p ~ dbeta(4, 3)"""
+    model = pybugs.Model(text, {"y": SEEN})
+    ours, plain = (model.sample(20_000, seed=1, sampler=s, quiet=True) for s in ("auto", "gibbs"))
+    for node in ("p", "z[1]", "n[2]"):
         assert_mean(ours[node] - plain[node], 0, node)
 
 
@@ -271,7 +330,8 @@ def test_data_far_from_zero_lose_no_digits():
 
 
 def test_nothing_flows_back_through_a_cut():
-    text = "a ~ dnorm(0, 1); z ~ dnorm(a, 1); b ~ dt(0, 1, 1.0E6); y ~ dnorm(cut(a) + b, 100); m <- a + b"
+    text = """a ~ dnorm(0, 1); z ~ dnorm(a, 1); b ~ dt(0, 1, 1.0E6); y ~ dnorm(cut(a) + b, 100)
+    m <- a + b"""
     fit = pybugs.run(text, {"z": 0, "y": 3}, draws=5000, seed=1, quiet=True)
     assert_mean(fit["a"] ** 2, 0.5, "a")
     assert_mean((fit["m"] - 300 / 101) ** 2, 1 / 101 + 0.5 / 101**2, "m")

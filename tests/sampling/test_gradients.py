@@ -14,7 +14,12 @@ FIELD = """model {
   b[1:5] ~ car.normal(adj[], weights[], num[], tau)
   a ~ dflat(); tau ~ dgamma(2, 1)
 }"""
-AREAS = {"adj": [2, 1, 3, 2, 4, 3], "weights": [1] * 6, "num": [1, 2, 2, 1, 0], "y": [3, 5, 2, 8, 1]}
+AREAS = {
+    "adj": [2, 1, 3, 2, 4, 3],
+    "weights": [1] * 6,
+    "num": [1, 2, 2, 1, 0],
+    "y": [3, 5, 2, 8, 1],
+}
 CASES = [
     simulate.make_case(simulator, max(size // 4, 12), seed=2)
     for simulator, size in (simulate.USUAL_SIZE | others.USUAL_SIZE).items()

@@ -11,7 +11,7 @@ import numpy as np
 from pybugs.algebra.compound import candidates
 from pybugs.algebra.expr import Expr, const
 from pybugs.algebra.ragged import join
-from pybugs.algebra.steps import Cut, Plate, Term
+from pybugs.algebra.steps import Cut, Plate, Share, Term
 from pybugs.algebra.tensor import Tensor
 from pybugs.algebra.traverse import reads, take
 from pybugs.algebra.workspace import Workspace
@@ -46,14 +46,15 @@ def leaves_among(term: Term, marked: np.ndarray) -> list[Expr]:
 
 
 def read_indirectly(density: Density) -> np.ndarray:
-    """Marks the cells that a stored step or a pick reads, where no rule can follow them."""
+    """Marks the cells that a stored step, a pick or a table reads, where no rule can follow them."""
     picked = [
         candidates(leaf, term.count)[1]
         for term in density.terms
         for leaf in reads(term.expr)
         if leaf.op == "pick"
     ]
-    return density.space.memory.mask(join([cells_read(density.stored()), *picked]))
+    shares = [term for term in density.terms if isinstance(term, Share)]
+    return density.space.memory.mask(join([cells_read([*density.stored(), *shares]), *picked]))
 
 
 def summed_by(space: Workspace, groups: np.ndarray, count: int, expr: Expr) -> Expr:

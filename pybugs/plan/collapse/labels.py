@@ -170,7 +170,7 @@ def _distinct(
 def _shares(
     memory: Memory, factors: list[_Factor], first: np.ndarray, table: np.ndarray, values: int
 ) -> Iterator[Share]:
-    """What the factors add to `table`, which has a column of cells for each of the nodes `first`."""
+    """What the factors add to `table`, which has a column for each of the nodes `first`."""
     for whole in factors:
         factor = whole.take(np.flatnonzero(np.isin(whole.node, first)))
         count, combinations = factor.term.count, np.arange(len(table))

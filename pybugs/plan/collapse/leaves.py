@@ -15,7 +15,7 @@ from pybugs.algebra.special import log_rising
 from pybugs.algebra.steps import Plate
 from pybugs.graph import Family
 from pybugs.library.continuous import beta_draw, gamma_draw
-from pybugs.library.distribution import UNBOUNDED
+from pybugs.library.distribution import UNBOUNDED, Formula
 from pybugs.library.multivariate import dirichlet_draw
 from pybugs.plan.collapse.base import (
     Collapse,
@@ -29,12 +29,12 @@ from pybugs.plan.density import Density, cells_read, rows_of
 
 _FEWEST = 4  # nodes worth integrating out, unless the integral is a constant
 # The two parameters of the gamma or beta distribution that each of these is.
-_GAMMAS = {
+_GAMMAS: dict[str, Formula] = {
     "dgamma": lambda a, b: (a, b),
     "dexp": lambda b: (1, b),
     "dchisqr": lambda k: (0.5 * k, 0.5),
 }
-_BETAS = {"dbeta": lambda a, b: (a, b), "dunif": lambda a, b: (1, 1)}
+_BETAS: dict[str, Formula] = {"dbeta": lambda a, b: (a, b), "dunif": lambda a, b: (1, 1)}
 
 
 def conjugate_leaves(density: Density, spared: np.ndarray) -> Collapse | None:

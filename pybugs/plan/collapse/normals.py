@@ -63,8 +63,6 @@ def _analyse(density: Density) -> tuple[np.ndarray, list[_Product], list[Term]]:
                 replace(term, expr=add(*(part for part in parts if part not in involved)))
             )
             try:
-                if leaves and isinstance(term, Share):
-                    raise _NotQuadratic(list(leaves))
                 for part in (part for part in parts if part in involved):
                     products.append(_product(part, term.count, involved))
                     _leave_random_effects(products[-1], ours, rivals)
@@ -77,7 +75,8 @@ def _analyse(density: Density) -> tuple[np.ndarray, list[_Product], list[Term]]:
 
 
 def _product(part: Expr, count: int, involved: set[Expr]) -> _Product:
-    scale, sides = [], []
+    scale: list[Expr] = []
+    sides: list[Expr] = []
     for factor in part.args if part.op == "mul" else (part,):
         if factor not in involved:
             scale.append(factor)
