@@ -219,6 +219,8 @@ def _sample_one(recipe: Recipe, settings: dict[str, Any]) -> Fit:
 def run(model: str | PathLike | Source, data: Any = None, **settings: Any) -> Fit:
     """Compile a model and sample it; the settings are those of `Model.sample`."""
     source = _source_of(model)
+    if settings.get("out") is not None:
+        storage.check_apart(settings["out"], [model, data, settings.get("inits")])
     if simulates_data(source):
         settings["seed"] = data_seed = seed_from(settings.get("seed"))
         return Model(source, data, data_seed=data_seed).sample(**settings)

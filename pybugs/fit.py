@@ -186,6 +186,9 @@ class Fit:
     def complete(self, means: Means, quiet: bool) -> Self:
         """Draw what the record still lacks, save it if asked, and say what is wrong with it."""
         self._assessed, self._unknowns, self._replayed = None, None, {}
+        early = self.record.notes
+        for warning in [] if quiet else early:
+            log.warning("warning: %s", warning)
         driver = Driver(self.model, self.record, means)
         driver.complete()
         self._assessed = driver.assessment
@@ -196,7 +199,7 @@ class Fit:
         if means.out:
             self._save_run(means.out)
         with suppress(KeyboardInterrupt):  # the draws are worth more than their diagnostics
-            for warning in [] if quiet or self.interrupted else self.warnings:
+            for warning in [] if quiet or self.interrupted else self.warnings[len(early) :]:
                 log.warning("warning: %s", warning)
         return self
 

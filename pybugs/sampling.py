@@ -146,8 +146,8 @@ class Driver:
 
     def _draw_until_done(self, draw: Callable[[int], Sequence[np.ndarray]]) -> None:
         record, runner = self.record, self._runner
+        record.reserve(record.goal)
         while not self._interrupts.asked:
-            record.reserve(record.goal)
             if runner.length < record.goal:
                 self._round(draw)
                 continue
@@ -160,7 +160,14 @@ class Driver:
     def _wants_more(self) -> bool:
         suspect = self.assessment.suspect if self.assessment else None
         self.assessment = Assessment(self.record, self.means.jobs)
-        return _may_double(self.record) and self.assessment.more_would_help(suspect, self._tick)
+        if not (_may_double(self.record) and self.assessment.more_would_help(suspect, self._tick)):
+            return False
+        try:
+            self.record.reserve(2 * self.record.goal)
+        except (BugsError, MemoryError):  # no room is a cap like the others
+            self.assessment = None
+            return False
+        return True
 
     def _round(self, draw: Callable[[int], Sequence[np.ndarray]]) -> None:
         record, runner, began = self.record, self._runner, time.monotonic()

@@ -10,7 +10,7 @@ from pybugs.engine.chains import Position
 from pybugs.engine.compiled import Recipe
 from pybugs.engine.monitors import Monitor
 from pybugs.engine.settings import Settings
-from pybugs.engine.stores import RunningSums, Trace
+from pybugs.engine.stores import MOST_BYTES_IN_MEMORY, RunningSums, Trace
 
 # Where the user named no monitors, variables give way to running sums, the largest first.
 MOST_TRACED_CELLS = 5000  # of one variable
@@ -71,8 +71,10 @@ class Record:
                 if cells > ALWAYS_TRACED_CELLS and isinstance(monitor.store, Trace):
                     if cells > MOST_TRACED_CELLS or self.traced_bytes(length) > MOST_TRACED_BYTES:
                         monitor.store = RunningSums.of(monitor.store)
-        for trace in self.traces:
-            trace.reserve(length)
+        left = self.traced_bytes(length)
+        for trace in sorted(self.traces, key=lambda trace: -trace.values.shape[2]):
+            trace.reserve(length, on_disk=left > MOST_BYTES_IN_MEMORY)
+            left -= 8 * self.settings.chains * length * trace.values.shape[2]
 
     def per_draw(self, extra: str) -> np.ndarray:
         """What each draw added to a count that began at 0."""

@@ -114,8 +114,8 @@ class Remote:
         try:
             tasks = [self._executor.submit(_draw, self._job, p, draws) for p in runner.positions()]
             rows, positions = zip(*gather(tasks, runner.chains.on_tick))
-        except Stopped:
-            raise
+        except (Stopped, KeyboardInterrupt):  # Ctrl-C reaches a pool's processes too
+            raise Stopped from None
         except Exception as error:  # each kind of executor fails in its own way
             log.warning("warning: the executor failed (%r); the chains go on here", error)
             self.working = False

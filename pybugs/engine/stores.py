@@ -2,34 +2,47 @@
 
 from __future__ import annotations
 
+import errno
 import math
+import os
 import shutil
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
 
 import numpy as np
 
 from pybugs.errors import BugsError
 from pybugs.native import Floats, routine, shift
 
-MOST_BYTES_IN_MEMORY = 2**29  # of one array; larger ones are backed by a temporary file
+MOST_BYTES_IN_MEMORY = 2**29  # beyond them, draws are backed by temporary files
 ORIGIN, SQUARES, FIRST_BATCH = range(3)  # the rows of a chain's running sums
 _WIDE = 100_000  # cells; wider variables get fewer batches
 
 
-def allocate(*shape: int) -> np.ndarray:
+def claim(file: IO[bytes], size: int, folder: str | Path) -> None:
+    """Take room now, for writers that would end the process on a full disk. Raises OSError."""
+    if size > shutil.disk_usage(folder).free:
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+    if hasattr(os, "posix_fallocate"):
+        os.posix_fallocate(file.fileno(), 0, size)
+
+
+def allocate(*shape: int, on_disk: bool = False) -> np.ndarray:
     size = 8 * math.prod(shape)
-    if size <= MOST_BYTES_IN_MEMORY:
+    if size <= MOST_BYTES_IN_MEMORY and not on_disk:
         return np.empty(shape)
-    folder = tempfile.gettempdir()
-    if size > (free := shutil.disk_usage(folder).free):
+    try:
+        with tempfile.TemporaryFile() as file:
+            claim(file, size, tempfile.gettempdir())
+            return np.asarray(np.memmap(file, float, "w+", shape=shape))
+    except OSError as error:
         raise BugsError(
-            f"the draws would take {size / 1e9:,.1f} GB, and {folder} has {free / 1e9:,.1f} GB"
-            " free; monitor fewer nodes, or keep fewer draws and thin them"
-        )
-    with tempfile.TemporaryFile() as file:
-        return np.asarray(np.memmap(file, float, "w+", shape=shape))
+            f"{size / 1e9:,.1f} GB of draws do not fit in the temporary folder ({error.strerror});"
+            " monitor fewer nodes, or keep fewer draws and thin them"
+        ) from None
 
 
 @dataclass
@@ -45,10 +58,10 @@ class Trace:
     def draws(self) -> np.ndarray:
         return self.values[:, : self.length]
 
-    def reserve(self, length: int) -> None:
+    def reserve(self, length: int, on_disk: bool = False) -> None:
         chains, room, cells = self.values.shape
         if length > room:
-            larger = allocate(chains, length, cells)
+            larger = allocate(chains, length, cells, on_disk=on_disk)
             larger[:, : self.length] = self.draws
             self.values = larger
 

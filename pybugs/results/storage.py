@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from pybugs.engine.record import Record
+from pybugs.engine.stores import MOST_BYTES_IN_MEMORY, claim
 from pybugs.errors import BugsError
 from pybugs.extras import need
 from pybugs.results import export
@@ -23,6 +24,7 @@ PathLike = str | os.PathLike[str]
 CHECKPOINT = ".checkpoint"
 _EXPORTS = {".npz": export.write_npz, ".csv": export.write_csv}
 _OWN_GROUP = "pybugs"
+_NETCDF_OVERHEAD = 2**26  # bytes, generously
 
 log = logging.getLogger("pybugs")
 
@@ -52,11 +54,26 @@ def check_out(out: PathLike) -> Path:
     return path
 
 
+def check_apart(out: PathLike, inputs: Any) -> None:
+    """Refuse to write over a file among the inputs, which may be nested lists of anything."""
+    if isinstance(inputs, list | tuple):
+        for one in inputs:
+            check_apart(out, one)
+    elif isinstance(inputs, str | os.PathLike) and os.path.isfile(inputs) and os.path.isfile(out):
+        if os.path.samefile(inputs, out):
+            raise BugsError(f"{out} is an input of this run; write the draws to another file")
+
+
 def save(record: Record, path: Path, log_likelihood: Mapping[str, np.ndarray] | None) -> None:
     with atomic(path) as file:
         if is_netcdf(path):
-            # Built in memory, since HDF5 can crash where a write to the disk fails.
-            file.write(_tree(record, log_likelihood).to_netcdf(engine="h5netcdf"))
+            tree = _tree(record, log_likelihood)
+            if tree.nbytes > MOST_BYTES_IN_MEMORY:
+                claim(file, tree.nbytes + _NETCDF_OVERHEAD, path.parent)
+                file.truncate(0)
+                tree.to_netcdf(file, engine="h5netcdf")
+            else:  # HDF5 can crash where a write to the disk fails
+                file.write(tree.to_netcdf(engine="h5netcdf"))
         else:
             _EXPORTS[path.suffix.lower()](record, file)
 

@@ -6,7 +6,7 @@ import pytest
 
 import pybugs
 from pybugs import sampling
-from pybugs.engine import record, stores
+from pybugs.engine import record
 
 COIN = "model { y ~ dbin(p, n)  p ~ dbeta(1, 1) }"
 WIDE = """model {
@@ -138,7 +138,7 @@ def test_traces_give_way_to_running_summaries_as_a_run_grows(wide, monkeypatch):
 
 def test_large_named_monitors_go_to_disk(line, monkeypatch):
     expected = line.sample(100, seed=1, monitor="mu", quiet=True)["mu"]
-    monkeypatch.setattr(stores, "MOST_BYTES_IN_MEMORY", 1000)
+    monkeypatch.setattr(record, "MOST_BYTES_IN_MEMORY", 1000)
     fit = line.sample(100, seed=1, monitor="mu", quiet=True)
     assert isinstance(fit.record.monitors[0].store.values.base, np.memmap)
     np.testing.assert_array_equal(fit["mu"], expected)

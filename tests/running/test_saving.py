@@ -10,7 +10,7 @@ import pytest
 
 import pybugs
 from pybugs.engine import record, runner
-from pybugs.results import archive
+from pybugs.results import archive, storage
 
 pytest.importorskip("h5netcdf")
 STORED = Path(__file__).parent / "stored"
@@ -93,6 +93,18 @@ def test_a_bad_destination_is_refused_before_sampling(line, tmp_path, monkeypatc
     monkeypatch.setitem(sys.modules, "h5netcdf", None)
     with pytest.raises(pybugs.BugsError, match=r"\[arviz\] extra"):
         line.sample(out=tmp_path / "fit.nc")
+
+
+def test_an_input_is_not_written_over(tmp_path):
+    (data := tmp_path / "data.csv").write_text("y\n1\n2\n")
+    with pytest.raises(pybugs.BugsError, match="is an input"):
+        pybugs.run("model { s <- sum(y[]) }", [data], out=str(data))
+
+
+def test_a_large_fit_is_written_straight_to_its_file(fit, tmp_path, monkeypatch):
+    monkeypatch.setattr(storage, "MOST_BYTES_IN_MEMORY", 0)
+    fit.save(tmp_path / "fit.nc")
+    assert_same(pybugs.load(tmp_path / "fit.nc"), fit)
 
 
 def test_a_refused_run_leaves_no_checkpoint(line, tmp_path):
