@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
 from pybugs.algebra.links import run_with_numpy
 from pybugs.algebra.memory import Memory
-from pybugs.algebra.steps import Recursion, flatten
-from pybugs.kernels.program import Linker
+from pybugs.algebra.steps import Call, Recursion, flatten
+from pybugs.kernels.program import Linker, each_row
 from pybugs.kernels.state import new_state
 from pybugs.native import HEADER, run
 
@@ -23,7 +23,16 @@ class _Prepared:
     """A step whose runner is built once, since that takes longer than running it."""
 
     def __init__(self, step: Any) -> None:
-        self.count, self.runner = step.count, cache(step.runner)
+        self.count = step.count
+        self.runner = partial(_call_runner, step) if isinstance(step, Call) else cache(step.runner)
+
+
+def _call_runner(call: Call) -> Callable[[np.ndarray, np.ndarray], None]:
+    """All rows in one foreign call."""
+    function, table = call.function.forward.step_address, np.ascontiguousarray(call.table)
+    return lambda state, rows: each_row(
+        state, np.ascontiguousarray(rows), len(rows), function, table
+    )
 
 
 def _prepared(item: Any) -> Any:
@@ -52,7 +61,7 @@ def runner(schedule: list[Any]) -> Callable[[np.ndarray], object]:
 def run_on(memory: Memory, schedule: list[Any], seed: int = 0) -> None:
     """Run the steps once, and keep their results in the memory."""
     if not _needs_compiling(schedule):
-        run_with_numpy(schedule, memory.value)
+        runner(schedule)(memory.value)
         return
     bits = np.random.SFC64(seed)
     state = new_state(memory, bits)
