@@ -11,8 +11,8 @@ import pybugs
 ROWS, GROUPS = 12, 3
 
 REALS = [
-    "dnorm(0, 1)", "dnorm(0.3, 2)", "dt(0, 2, 8)", "dlogis(0, 2)", "ddexp(0, 2)", "dunif(-1.5, 1.5)",
-    "dnorm(0, 1) T(-0.5, )", "dnorm(0, 1) T(, 0.7)",
+    "dnorm(0, 1)", "dnorm(0.3, 2)", "dt(0, 2, 8)", "dlogis(0, 2)", "ddexp(0, 2)",
+    "dunif(-1.5, 1.5)", "dnorm(0, 1) T(-0.5, )", "dnorm(0, 1) T(, 0.7)",
 ]  # fmt: skip
 POSITIVES = [
     "dgamma(4, 3)", "dgamma(3, 2) T(0.4, )", "dlnorm(0, 5)", "dunif(0.4, 3)", "dweib(3, 0.6)",

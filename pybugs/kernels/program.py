@@ -120,7 +120,8 @@ class Linker:
         firsts = np.flatnonzero(np.diff(group, prepend=-1) | np.diff(which, prepend=-1))
         sizes, which = np.diff(firsts, append=len(rows)), which[firsts]
         counts = np.array([step.count for step in steps], np.int64)[which]
-        listed = ~whole[which] | (2 * sizes <= counts)
+        vectorised = whole & np.array([not isinstance(s, Call | Backward) for s in steps], bool)
+        listed = ~vectorised[which] | (2 * sizes <= counts)
         keys, back = np.unique(2 * which + listed, return_inverse=True)
         found = [self._entry(steps[key // 2], bool(key % 2)) for key in keys.tolist()]
         table = np.zeros((len(firsts), ENTRY_WORDS), np.int64)

@@ -28,10 +28,15 @@ class Blankets:
             rows = self.links.first[members][recursion.which] + recursion.rows
             self._rank[rows] = self.links.first[members[0]] + np.arange(len(rows))
 
-    def programs(self, cells: np.ndarray, terms: bool = True) -> tuple[np.ndarray, np.ndarray]:
-        """A table of programs, and where each cell's starts. Without `terms` they only store."""
-        links = self.links
-        group, row = links.closures(links.vertices(cells), np.arange(len(cells) + 1))
+    def programs(
+        self, cells: np.ndarray, terms: bool = True, firsts: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """A table of programs, and where each starts. Without `terms` they only store.
+
+        There is one for each cell, or for each group of cells if `firsts` says where those begin.
+        """
+        links, firsts = self.links, np.arange(len(cells) + 1) if firsts is None else firsts
+        group, row = links.closures(links.vertices(cells), firsts)
         stored = sum(step.count for step in self.steps if not isinstance(step, Term))
         kept = row < (links.rows if terms else stored)
         group, row = group[kept], row[kept]
@@ -39,7 +44,7 @@ class Blankets:
         group, row = group[order], row[order]
         which = links.step_of(row)
         return self.linker.programs(
-            self.steps, len(cells), group, which, row - links.first[which], self._whole
+            self.steps, len(firsts) - 1, group, which, row - links.first[which], self._whole
         )
 
     def arguments(self, cells: np.ndarray, refresh: bool = True) -> dict[str, Any]:

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from pybugs.algebra.memory import KNOWN
-from pybugs.algebra.ragged import join
+from pybugs.algebra.ragged import join, starts_of
+from pybugs.graph import Family
 from pybugs.kernels.program import Linker, bind
 from pybugs.library.discrete import CATEGORICAL
 from pybugs.plan.blankets import Blankets
@@ -15,7 +16,7 @@ from pybugs.plan.conjugacy import conjugate_cells, exact_array_draw
 from pybugs.plan.coordinates import Coordinates
 from pybugs.plan.density import Density, cells_written
 from pybugs.plan.update import Update
-from pybugs.samplers import conjugate, enumeration, slicing
+from pybugs.samplers import conjugate, enumeration, slicing, transfer
 
 _MOST_ENUMERATED = 24  # values of a count; categories are always enumerated
 _CONJUGATE = {"normal": conjugate.normals, "gamma": conjugate.gammas, "beta": conjugate.betas}
@@ -67,7 +68,20 @@ def gibbs_updates(density: Density, linker: Linker) -> tuple[list[Update], list[
     if not finite.all():
         why = "its full conditional has no standard form"
         updates.append(Update("slice", why, left[~finite], [_slice(blankets, left[~finite])]))
-    return updates, blankets.schedule
+    counts = [f for f in density.unknown_families() if f.distribution.geometry == "counts"]
+    return [*updates, *(_transfers(blankets, family) for family in counts)], blankets.schedule
+
+
+def _transfers(blankets: Blankets, family: Family) -> Update:
+    """One count at a time trades only with the last category, which may be all but impossible."""
+    memory, (rows, cells) = family.space.memory, family.writes()
+    firsts = starts_of(np.bincount(rows))
+    densities, starts = blankets.programs(cells, firsts=firsts)
+    move = bind(
+        transfer.transfer_counts, count=family.count, cells=cells, firsts=firsts,
+        densities=densities, starts=starts, lows=memory.low[cells], highs=memory.high[cells],
+    )  # fmt: skip
+    return Update("transfers", "its counts have a fixed total", cells, [move])
 
 
 def _slice(blankets: Blankets, cells: np.ndarray) -> Any:

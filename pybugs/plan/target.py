@@ -72,8 +72,8 @@ class Target:
             return bool(self._is_moving[candidates(leaf, count if leaf.varies else 1)[1]].any())
 
         found = gradient(expr, seed, moves)
-        # A cell that does not count may hold minus infinity, whose derivative is NaN.
-        masked = seed.op == "slope" and not expr.range.finite
+        # A cell that does not count may hold minus infinity or NaN, and so may its derivative.
+        masked = seed.op == "slope"
         return [
             Output(where(equal(seed, 0), 0, value) if masked else value, leaf, True, True)
             for leaf, value in found.items()

@@ -103,18 +103,10 @@ def differentiate(
 
 @routine
 def draw_normals(
-    state: State,
-    size: int,
-    starts: Ints,
-    rows: Ints,
-    factor: Cells,
-    x: Cells,
-    cells: Ints,
-    last: int,
+    state: State, size: int, starts: Ints, rows: Ints, factor: Cells, x: Cells, cells: Ints
 ) -> None:
-    """Draw the cells from the end of the order down to position `last`."""
     x[size] = 1.0
-    for j in range(size - 1, last - 1, -1):
+    for j in range(size - 1, -1, -1):
         pivot, total = factor[starts[j]], 0.0
         for at in range(starts[j] + 1, starts[j + 1]):
             total += factor[at] * x[rows[at]]

@@ -321,6 +321,21 @@ def test_labels_inside_a_summed_count_agree_with_plain_gibbs():
         assert_mean(ours[node] - plain[node], 0, node)
 
 
+def test_a_latent_multinomial_moves_past_an_impossible_last_category():
+    text = "z[1:3] ~ dmulti(c(1, 2, 1), 1); y ~ dnorm(inprod(z[], c(-1, 1, 100)), 1)"
+    fit = pybugs.run(text, {"y": 0}, draws=5000, seed=1, quiet=True)
+    assert_mean(fit["z[1]"], 1 / 3, "z[1]")
+
+
+def test_an_unknown_that_feeds_most_but_not_all_array_functions():
+    text = """for (k in 1:3) { a[k] ~ dnorm(0, 1) }
+    for (i in 1:3) { for (j in 1:20) { v[i, j] <- a[first[i]] / 20 + 0 * j + 1.0E-9 * i }
+      y[i] ~ dnorm(sum(v[i, ]), 1) }"""
+    data = {"first": [2, 1, 1], "y": [0, 3, 3]}
+    fit = pybugs.run(text, data, draws=5000, seed=1, sampler="gibbs", quiet=True)
+    assert_mean(fit["a[1]"], 2, "a[1]")
+
+
 def test_data_far_from_zero_lose_no_digits():
     y = 1e9 + np.random.default_rng(1).normal(size=200)
     text = "for (i in 1:200) { y[i] ~ dnorm(mu, tau) }; mu ~ dflat(); tau ~ dgamma(1, 1)"

@@ -46,7 +46,7 @@ def leaves_among(term: Term, marked: np.ndarray) -> list[Expr]:
 
 
 def read_indirectly(density: Density) -> np.ndarray:
-    """Marks the cells that a stored step, a pick or a table reads, where no rule can follow them."""
+    """Marks the cells that a stored step, a pick or a table reads; no rule can follow them."""
     picked = [
         candidates(leaf, term.count)[1]
         for term in density.terms

@@ -49,19 +49,18 @@ def conjugate_leaves(density: Density, spared: np.ndarray) -> Collapse | None:
 
 
 def _bases(family: Family) -> tuple[str, ...]:
+    """The functions of a node that its children may depend on; none if it does not qualify."""
     memory, name, cells = family.space.memory, family.distribution.name, family.cells
     if family.mutual or family.bounds != UNBOUNDED or len(family.writes()[1]) < len(cells):
         return ()
-    ends = set(zip(np.unique(memory.low[cells]).tolist(), np.unique(memory.high[cells]).tolist()))
-    if (memory.low[cells] != TINY).any() or len(np.unique(memory.high[cells])) > 1:
+    if name == "dunif" and not all(p.expr.equals(end) for p, end in zip(family.parameters, (0, 1))):
         return ()
-    if name in _GAMMAS and ends == {(TINY, np.inf)}:
+    top = np.inf if name in _GAMMAS else BELOW_ONE
+    if (memory.low[cells] != TINY).any() or (memory.high[cells] != top).any():
+        return ()
+    if name in _GAMMAS:
         return LOG, X
-    if ends == {(TINY, BELOW_ONE)} and (
-        name != "dunif" or all(p.expr.pure for p in family.parameters)
-    ):
-        return (LOG, LOG_REST) if name in _BETAS else (LOG,) if name == "ddirch" else ()
-    return ()
+    return (LOG, LOG_REST) if name in _BETAS else (LOG,) if name == "ddirch" else ()
 
 
 def _integrate(

@@ -263,7 +263,7 @@ def joint_normals(density: Density) -> Collapse | None:
         "jointly normal given the rest, so integrated out and drawn exactly",
         cells,
         rewritten(density, density.space, cells, [*terms, *statistics.shares(weights)]),
-        redraw=[bind(gaussian.draw_normals, 45 * size + 3 * len(rows), last=0, **draw)],
+        redraw=[bind(gaussian.draw_normals, 45 * size + 3 * len(rows), **draw)],
         clear=[Plate(weights, const(0.0))],
         value=[bind(gaussian.integrate, work, diagonal=x, strain=strain, **shared)],
         slopes=[bind(gaussian.differentiate, 1.5 * work, update_count=len(updates), **shared)],
