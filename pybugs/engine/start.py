@@ -12,7 +12,7 @@ from pybugs.algebra.memory import KNOWN
 from pybugs.algebra.ragged import join
 from pybugs.engine.starting.given import given_values
 from pybugs.engine.starting.guesses import Guesses, Trial
-from pybugs.engine.starting.repair import Repair
+from pybugs.engine.starting.repair import CONTINUOUS_FIRST, DISCRETE_FIRST, Phases, Repair
 from pybugs.engine.starting.spreading import spread_out
 from pybugs.graph.variables import number
 from pybugs.plan.density import cells_written
@@ -31,11 +31,11 @@ class Starts:
         guesses, graph = self._guesses, self.graph
         given = given_values(graph, guesses.memory, guesses.cells, inits)
         is_given = ~np.isnan(given)
-        trial = spread_out(guesses, given, random)
+        first = spread_out(guesses, given, random)
+        trial = self._repaired(first, DISCRETE_FIRST, random)
         if trial.broken.any():
-            held = np.isin(self._repair.cells, guesses.cells[is_given])
-            state = self._repair.applied(guesses.state_of(trial), held, random)
-            trial = replace(trial, values=state[guesses.cells], terms=guesses.terms_in(state))
+            typical = guesses.trial(given, first.noise * ~guesses.whole)
+            trial = self._repaired(typical, CONTINUOUS_FIRST, random)
         if not trial.broken.any():
             return trial.values[np.searchsorted(guesses.cells, self.cells)]
         cell, node = self._culprit(trial)
@@ -52,6 +52,14 @@ class Starts:
         if warning not in graph.scope.warnings:
             graph.scope.warnings.append(warning)
         return found
+
+    def _repaired(self, trial: Trial, phases: Phases, random: np.random.Generator) -> Trial:
+        if not trial.broken.any():
+            return trial
+        guesses = self._guesses
+        held = np.isin(self._repair.cells, guesses.cells[~np.isnan(trial.given)])
+        state = self._repair.applied(guesses.state_of(trial), held, phases, random)
+        return replace(trial, values=state[guesses.cells], terms=guesses.terms_in(state))
 
     @cached_property
     def _repair(self) -> Repair:

@@ -103,3 +103,11 @@ def test_phases_whose_limits_interlock():
     in_turn = np.stack([found["begin"][:12], found["date"], found["end"]], axis=1).ravel()
     assert (np.diff(in_turn) < 0).all()
     assert np.ptp(in_turn) > 2000
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_times_to_detection_move_where_absence_would_explain_most(seed):
+    code = """z ~ dbern(0.5)  rate ~ dexp(1)
+              for (j in 1:6) { t[j] ~ dexp(rate);  d[j] ~ dbern(z * step(t[j] - 20) + 1 - z) }"""
+    found = start(code, {"t": [3, *[NA] * 5], "d": [0, *[1] * 5]}, seed=seed)
+    assert found["z"] == 1 and (found["t"][1:] >= 20).all()

@@ -19,8 +19,11 @@ from pybugs.plan.blankets import Blankets
 from pybugs.plan.density import Density
 from pybugs.samplers.search import HELD, IMPROVES, WANDERS, reduce_violations
 
-# What continuous cells may do in each phase, and after how many rounds without progress it ends.
-_PHASES = ((HELD, 300), (IMPROVES, 100), (WANDERS, 400))
+# A phase says what discrete and continuous cells may do, and how many rounds it waits for progress.
+# One kind moves first, so as not to disturb the other; but it may settle on the wrong values.
+Phases = tuple[tuple[int, int, int], ...]
+DISCRETE_FIRST: Phases = ((WANDERS, HELD, 300), (WANDERS, IMPROVES, 100))
+CONTINUOUS_FIRST: Phases = ((HELD, IMPROVES, 40), (WANDERS, IMPROVES, 100), (WANDERS, WANDERS, 400))
 _MOST_WORK = 1e10  # of one phase: some seconds
 
 
@@ -61,7 +64,7 @@ class Repair:
         )
 
     def applied(
-        self, state: np.ndarray, held: np.ndarray, random: np.random.Generator
+        self, state: np.ndarray, held: np.ndarray, phases: Phases, random: np.random.Generator
     ) -> np.ndarray:
         """The best state that is found without moving the cells that `held` marks."""
         memory, cells = self.memory, self.cells
@@ -69,16 +72,20 @@ class Repair:
         values = np.nan_to_num(state[cells], posinf=1e15, neginf=-1e15)
         state[cells] = np.clip(values, memory.low[cells], memory.high[cells])
         whole = memory.integer[cells]
-        for freedom, patience in _PHASES:
-            state[self._freedom] = np.where(held, HELD, np.where(whole, WANDERS, freedom))
-            state[WORK], fewest, waited = 0, np.inf, 0
-            while fewest and waited < patience and state[WORK] < _MOST_WORK:
-                troubled = run(state, self._round)
-                state[self._direction] *= -1
-                fewest, waited = (troubled, 0) if troubled < fewest else (fewest, waited + 1)
-            if not fewest and freedom != HELD:
+        for discrete, continuous, patience in phases:
+            state[self._freedom] = np.where(held, HELD, np.where(whole, discrete, continuous))
+            if self._settles(state, patience) and HELD not in (discrete, continuous):
                 break
         return state
+
+    def _settles(self, state: np.ndarray, patience: int) -> bool:
+        """Run rounds until no cell that may move meets a fault, or progress stops."""
+        state[WORK], fewest, waited = 0, np.inf, 0
+        while fewest and waited < patience and state[WORK] < _MOST_WORK:
+            troubled = run(state, self._round)
+            state[self._direction] *= -1
+            fewest, waited = (troubled, 0) if troubled < fewest else (fewest, waited + 1)
+        return not fewest
 
 
 def _violation(log_density: Expr, weight: Expr) -> Expr:
