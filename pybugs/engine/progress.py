@@ -45,7 +45,7 @@ class Bar:
         self._task = self._progress.add_task("")
         self._progress.start()
 
-    def close(self, done: int) -> None:
+    def close(self, done: int | None = None) -> None:
         if self._progress is not None:
             self._progress.update(self._task, completed=done)  # a notebook keeps the last frame
             self._progress.stop()
