@@ -38,6 +38,9 @@ class Placed:
     cells: np.ndarray
 
 
+_Chosen = tuple[Statement, Frame, Selection]
+
+
 class Placer:
     def __init__(
         self, scope: Scope, statements: Sequence[Statement], declared: Sequence[Name],
@@ -141,12 +144,13 @@ class Placer:
             memory.kind[cells[~np.isnan(memory.value[cells])]] = KNOWN
 
     def _try_placing(self, name: str) -> bool:
-        scope, chosen = self.scope, []
+        scope = self.scope
+        chosen: list[_Chosen] = []
         try:
-            for statement in self.defining[name]:
+            for statement in sorted(self.defining[name], key=self._takes_shape_from_right):
                 frame = scope.frame(statement.loops)
                 if frame.count:
-                    chosen.append((statement, frame, self._select(statement, frame)))
+                    chosen.append((statement, frame, self._select_after(chosen, statement, frame)))
         except Pending:
             return False
         if name not in scope.variables:  # with no rows it stays undefined, whatever its rank
@@ -160,6 +164,18 @@ class Placer:
                 self.placed[statement] = Placed(statement, frame, selection.blank, cells)
         self._mark([self.placed[s] for s in self.defining[name] if s in self.placed])
         return True
+
+    def _select_after(
+        self, earlier: list[_Chosen], statement: Statement, frame: Frame
+    ) -> Selection:
+        """In `x[t, ] <- f(x[t-1, ])`, the blank has the extent that other statements give it."""
+        try:
+            return self._select(statement, frame)
+        except Pending:
+            target = statement.target
+            if not earlier or len(earlier[0][2].indices) != len(target.slots) or not target.slots:
+                raise
+            return self.scope.select(target, frame, self._shape(earlier), left=True)
 
     def _select(self, statement: Statement, frame: Frame) -> Selection:
         scope, target = self.scope, statement.target
@@ -186,7 +202,7 @@ class Placer:
             shape = tuple(next(along) if vector else np.ones(1) for vector in vectors)
         return scope.select(target, frame, shape, left=True)
 
-    def _shape(self, chosen: list[tuple[Statement, Frame, Selection]]) -> tuple[int, ...]:
+    def _shape(self, chosen: list[_Chosen]) -> tuple[int, ...]:
         rank = len(chosen[0][2].indices)
         for statement, _, selection in chosen:
             if len(selection.indices) != rank:

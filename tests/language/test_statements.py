@@ -48,6 +48,11 @@ def test_data_under_a_name_that_nearly_fits():
     assert "the data have Count, not count" in refusal(code, {"Count": 1})
 
 
+def test_a_blank_on_the_left_takes_its_extent_from_another_statement():
+    code = "for (t in 2:3) { x[t, ] <- A %*% x[t-1, ] }  x[1, 1:2] <- c(1, 2)"
+    assert computed(code, {"A": [[0, 2], [1, 0]]})["x"].tolist() == [[1, 2], [4, 1], [2, 4]]
+
+
 def test_one_number_serves_as_a_vector_and_the_reverse():
     assert computed("x <- y[1] + sum(y[]) + n", {"y": 5, "n": [1]})["x"] == 11
 
