@@ -194,10 +194,10 @@ class Assessment:
         if names := self._named(lambda table, roles: np.isnan(table[:, MEAN]) & (roles == FIXED)):
             remarks.append(f"the data give {names} no value that is a number")
         if DIVERGENCES in self.record.extras:
-            if count := np.count_nonzero(self.record.per_draw(DIVERGENCES)):
-                draws = self.length * self.record.settings.chains
+            if count := int(self.record.per_draw(DIVERGENCES).sum()):
+                sweeps = self.length * self.record.settings.chains * self.record.settings.thin
                 remarks.append(
-                    f"the gradient sampler diverged in {count:,} of {draws:,} draws; if that is"
-                    " more than a few, compare with the gibbs sampler"
+                    f"the gradient sampler diverged {count:,} time{'s' * (count > 1)} in {sweeps:,}"
+                    " sweeps; above 1 in 1,000, compare with the gibbs sampler"
                 )
         return remarks
