@@ -19,7 +19,8 @@ REGRESSION = """
 RECURSION = """
     x[1] <- 0;  level[1] <- 0;  a ~ dunif(0, 1)
     for (t in 2:N) {
-        x[t] <- 0.5 * x[t-1] + y[t];  level[t] <- a * level[t-1] + x[t-1];  y[t] ~ dnorm(level[t], 1)
+        x[t] <- 0.5 * x[t-1] + y[t];  level[t] <- a * level[t-1] + x[t-1]
+        y[t] ~ dnorm(level[t], 1)
     }"""
 
 

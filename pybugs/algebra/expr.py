@@ -127,7 +127,7 @@ class Primitive:
     name: str
     numpy: Callable[..., Any] | None = None
     expand: Callable[..., Expr] | None = None  # the same in simpler operations, for machine code
-    native: Any = None  # or else the name of a C math function, a routine or an external
+    native: Any = None  # a C function's name, a routine or an external, for one row at a time
     partials: Callable[..., tuple[Operand, ...]] | None = None  # given the result, then arguments
     range: Callable[..., Range] | None = None
     simplify: Callable[..., Operand | None] | None = None

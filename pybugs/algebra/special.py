@@ -19,7 +19,8 @@ from pybugs.algebra.elementary import (
 )
 from pybugs.algebra.expr import Expr, Operand, Primitive, Range, add, primitive, wrap
 from pybugs.algebra.logic import equal, minimum, where
-from pybugs.native import scipy_special
+from pybugs.native import routine, scipy_special
+from pybugs.native.external import c_math
 
 LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 _SHIFT = 8  # Stirling's series is exact to rounding from here on
@@ -50,6 +51,19 @@ def _lgamma_of_values(x: Any) -> Any:
     return np.array(logs)[back].reshape(np.shape(x))
 
 
+_TABULATED = 1024
+_LGAMMAS = np.array([math.inf, *map(math.lgamma, range(1, _TABULATED))])
+_c_lgamma = c_math("lgamma")
+
+
+@routine
+def one_lgamma(x: float) -> float:
+    """For kernels that take one row at a time, where x is mostly a count."""
+    if 0 <= x < _TABULATED and x == int(x):
+        return _LGAMMAS[int(x)]
+    return _c_lgamma(x) if x > 0 else math.nan
+
+
 def _digamma(x: Expr) -> Expr:
     y = where(x < _SHIFT, x + _SHIFT, x)
     series = polynomial(y**-2, [0, *(b / (2 * k) for k, b in enumerate(_BERNOULLI, 1))])
@@ -64,6 +78,7 @@ lgamma = primitive(
     "lgamma",
     _lgamma_of_values,
     expand=_lgamma,
+    native=one_lgamma,
     range=lambda x: Range(-0.125, finite=x.low > 0),
     partials=lambda _, x: (digamma(x),),
 )

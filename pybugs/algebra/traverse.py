@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from pybugs.algebra import elementary, special  # noqa: F401  (they register primitives)
-from pybugs.algebra.compound import NOWHERE, fold_node, pick
+from pybugs.algebra.compound import NOWHERE, candidates, fold_node, pick
 from pybugs.algebra.expr import (
     PRIMITIVES,
     Expr,
@@ -211,13 +211,21 @@ def mixed(keys: np.ndarray) -> np.ndarray:
     return keys ^ (keys >> np.uint64(31))
 
 
-def row_keys(root: Expr, count: int) -> np.ndarray:
-    """A 64-bit key for each row; rows with equal keys compute the same thing."""
+def row_keys(root: Expr, count: int, contents: np.ndarray | None = None) -> np.ndarray:
+    """A 64-bit key for each row; rows with equal keys compute the same thing.
+
+    `contents` has a key for each cell, the same for cells that always hold the same value.
+    """
     keys = np.zeros(count, np.uint64)
     for part in walk(root, enter=lambda part: part.varies):
         held = part.data[0] if part.op == "pick" else part.data
         if part.op.startswith("draw_"):
             held = np.arange(count)
+        elif contents is not None and part.op in ("load", "pick"):
+            rows, cells = candidates(part, count)
+            position = (np.arange(len(rows)) - np.searchsorted(rows, rows)).astype(np.uint64)
+            held = np.zeros(count, np.uint64)
+            np.add.at(held, rows, mixed(contents[cells] + mixed(~position)))
         if isinstance(held, np.ndarray):
             keys = mixed(mixed(keys + np.uint64(1)) + np.ascontiguousarray(held).view(np.uint64))
     return keys

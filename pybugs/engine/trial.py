@@ -20,6 +20,7 @@ _LABOURED = 75  # leapfrog steps a sweep
 _MOST_RECORDED = 1_000_000  # numbers in the trace of a window
 _MOST_THINNED = 100
 _SHORTEST_JUDGED = 50  # sweeps
+_STICKY = 0.12  # effective draws a sweep, below which proposals are not relied on
 _DIVERGING = 0.004  # share of transitions
 _NEGLIGIBLE_MODE = 12.0  # how much less log mass than another chain's, plus the square root of d
 
@@ -103,6 +104,9 @@ def try_sweep(
     judgeable = trial.length >= _SHORTEST_JUDGED
     if judgeable and _leave_negligible_modes(chains, sweep, traces[:, :, -1:]):
         traces = np.stack(chains.each(trial.measure))
+    if judgeable and effective_share(traces[:, :, : len(judged)]) < _STICKY:
+        if sum(block.lean_on_nuts(chain.state) for block in sweep.blocks for chain in chains.all):
+            traces = np.stack(chains.each(trial.measure))
     states, thin = (
         [chain.state for chain in chains.all],
         np.mean([trial.thin[c] for c in chains.all]),

@@ -22,6 +22,7 @@ from pybugs.native import MIRROR, External, Routine
 from pybugs.native.machine import publish
 
 WIDEST = 8  # lanes; the state is padded by this much, since the last tile reads past its rows
+_FEWEST_VECTORISED = 3  # rows
 _COMPARISONS = {"less": "olt", "at_most": "ole", "equal": "oeq"}
 
 
@@ -50,13 +51,16 @@ class Emitted:
 
 def emit(outputs: list[Output], count: int, listed: bool) -> Emitted:
     """A kernel over all `count` rows, or if `listed`, over those that each call lists."""
-    values = expanded([output.value for output in outputs])
+    one_by_one = listed or count < _FEWEST_VECTORISED
+    values = expanded(
+        [o.value for o in outputs], lambda op: one_by_one and bool(PRIMITIVES[op].native)
+    )
     # Expanding must not touch a target's own form, only the indices inside it.
     targets = [output.target for output in outputs if output.target is not None]
     indices = expanded([arg for target in targets for arg in target.args])
     parts = walk(*values, *indices)
-    sequential = listed or any(p.op == "fold" or p.op.startswith("draw_") for p in parts)
-    lanes = 1 if sequential or count < 3 else WIDEST if count >= 48 and len(parts) < 250 else 4
+    sequential = one_by_one or any(p.op == "fold" or p.op.startswith("draw_") for p in parts)
+    lanes = 1 if sequential else WIDEST if count >= 48 and len(parts) < 250 else 4
     leaves = [part for part in (*parts, *targets) if part.op in ("load", "slope") and part.varies]
     any_order = all(output.adds or output.target is None for output in outputs)
     tiles = best_tiles(count, lanes, [leaf.data for leaf in leaves] * any_order, len(parts))

@@ -49,8 +49,8 @@ def automatic_updates(
     rules = [sorted_symmetry, binomial_sizes, finite_trees, *[normal_block] * normals]
     tables = _collapsed(density, rules)
     reduced = tables[-1].density if tables else density
-    smooth = smooth_cells(reduced)
-    rest = np.setdiff1d(reduced.cells, smooth)
+    smooth, also_sliced = smooth_cells(reduced)
+    rest = np.union1d(np.setdiff1d(reduced.cells, smooth), also_sliced)
     alone = not (len(rest) or chosen or below_cut or interleaved)
     if not alone and not tables and _all_have_exact_draws(density.only(smooth)):
         smooth, rest = smooth[:0], density.cells

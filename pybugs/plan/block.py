@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from pybugs.algebra.compound import candidates
+from pybugs.algebra.compound import candidates, variable
+from pybugs.algebra.expr import Expr
 from pybugs.algebra.logic import TESTS
 from pybugs.algebra.memory import UNKNOWN
 from pybugs.algebra.ragged import join
-from pybugs.algebra.steps import Call, Cut
-from pybugs.algebra.traverse import reads, walk
+from pybugs.algebra.steps import Call, Cut, Term
+from pybugs.algebra.traverse import reads, substitute, walk
 from pybugs.kernels.program import Linker, bind
 from pybugs.native import run
 from pybugs.plan.centring import block_coordinates
@@ -28,26 +29,48 @@ _MOST_FOR_INDEPENDENCE = 40  # dimensions; beyond, such proposals are hardly eve
 _MOST_FOR_DIFFERENCES = 25
 
 
-def smooth_cells(density: Density) -> np.ndarray:
-    """The continuous unknowns in which the density has no jumps, as far as its form shows."""
-    space, stored = density.space, density.stored()
-    cells = density.cells[~space.memory.integer[density.cells]]
-    jumps = []
+def smooth_cells(density: Density) -> tuple[np.ndarray, np.ndarray]:
+    """The continuous unknowns for the block, and those of them that need slice sampling too.
+
+    A cell inside `step` or the like joins the block if it also has a gradient, since such jumps
+    are often clamps or hinges. If it is bounded it may be a change point, with several modes.
+    """
+    space, stored, memory = density.space, density.stored(), density.space.memory
+    cells = density.cells[~memory.integer[density.cells]]
+    jumps, slopes, opaque = [], [], []
     for step in [*stored, *density.terms]:
         if not isinstance(step, Call):
-            jumps += [candidates(leaf, step.count)[1] for leaf in reads(*_jumping(step.expr))]
+            found = _jumping(step.expr)
+            jumps += [candidates(leaf, step.count)[1] for leaf in reads(*found)]
+            blank = {part: variable() for part in found}
+            slopes.append(replace(step, expr=substitute(step.expr, blank)) if found else step)
         elif lacks_gradient(step) and len(cells) > _MOST_FOR_DIFFERENCES:
-            jumps.append(step.reads()[1])
-    # An order changes by jumps, but the sorted values do not.
-    continuous = [s for s in stored if not (isinstance(s, Call) and s.function.range.integer)]
-    rough = join([*jumps, cells_read(space.needed_for(join(jumps), continuous))])
-    for family in density.families:
-        if family.distribution.geometry != "free" and np.isin(family.cells, rough).any():
-            rough = join([rough, family.cells])
-    return cells[~np.isin(cells, rough)]
+            opaque.append(step.reads()[1])
+        else:
+            slopes.append(step)
+    if not jumps and not opaque:
+        return cells, cells[:0]
+
+    def behind(ends: np.ndarray, steps: list[Any]) -> np.ndarray:
+        return join([ends, cells_read(space.needed_for(ends, steps))])
+
+    likelihood = [_of_others(term) for term in slopes if isinstance(term, Term)]
+    sloping = behind(join(likelihood), [step for step in slopes if not isinstance(step, Term)])
+    rough = np.intersect1d(cells, behind(join(jumps), stored))
+    barred = join([np.setdiff1d(rough, sloping), behind(join(opaque), stored)])
+    arrays = [family.cells for family in density.families if family.distribution.geometry != "free"]
+    barred = join([barred, *(own for own in arrays if np.isin(own, barred).any())])
+    rough = np.setdiff1d(rough, join([barred, *arrays]))
+    return np.setdiff1d(cells, barred), rough[memory.high[rough] - memory.low[rough] < np.inf]
 
 
-def _jumping(root: Any) -> list[Any]:
+def _of_others(term: Term) -> np.ndarray:
+    """The cells that a term reads, apart from the node whose prior it is."""
+    rows, cells = term.reads()
+    return cells[cells != term.owner[rows]]
+
+
+def _jumping(root: Expr) -> list[Expr]:
     """Tests and roundings whose result is used as a number. Picks by them show in the index."""
     parts = walk(root, enter=lambda part: not part.pure and part.op not in ("require", "fold"))
     used = [root, *(a for p in parts if p.op not in TESTS for a in p.args[p.op == "where" :])]

@@ -99,6 +99,12 @@ class BlockTuner:
     def is_precise(self, state: np.ndarray) -> bool:
         return self.has_density(state) and bool((state[self.checks] < 1).all())
 
+    def lean_on_nuts(self, state: np.ndarray) -> bool:
+        """Make a NUTS transition in every update; says whether that is a change."""
+        share = self.sampler.control[block.NUTS_SHARE]
+        changed, state[share] = state[share] < 1, 1
+        return bool(changed)
+
     def log_volume(self, state: np.ndarray) -> float:
         """Half the log determinant of the covariance that the metric stands for."""
         scales, gains = state[self.sampler.metric[:2, : len(self.sampler.q)]]
@@ -169,7 +175,7 @@ class BlockTuner:
             control[nuts.STEP] = max(control[nuts.STEP], 0.3 * size**-0.25)
         elif control[nuts.DIVERGENCES] > 0.02 * control[nuts.TRANSITIONS] > 0.8:
             control[nuts.TARGET] = 0.5 + 0.5 * control[nuts.TARGET]
-        if len(self.sampler.shape) and windows_left <= 3 and len(seen) > 3 * size + 10:
+        if len(self.sampler.shape) and windows_left <= 3 and len(seen) > 4 * size + 10:
             if windows_left == 1 and control[independence.PROPOSALS]:
                 seen = np.concatenate([seen, self._spare_draws(state, control, both)])
             self._set_proposal(state, control, seen[:, :size], seen[:, size:-1], seen[:, -1])
@@ -195,16 +201,17 @@ class BlockTuner:
         self, state: np.ndarray, control: np.ndarray, draws: np.ndarray, gradients: np.ndarray,
         densities: np.ndarray,
     ) -> None:  # fmt: skip
-        sampler, position, (count, size) = self.sampler, state[self.sampler.q], draws.shape
+        sampler, size, half = self.sampler, draws.shape[1], len(draws) // 2
+        position, unseen = state[sampler.q], np.ascontiguousarray(draws[half:])
         try:
-            state[sampler.shape], freedom = proposals.fit_proposal(draws, gradients)
+            # A proposal flatters the draws that it was fitted to, so it is judged on the others.
+            state[sampler.shape], freedom = proposals.fit_proposal(draws[:half], gradients[:half])
+            final = proposals.fit_proposal(draws, gradients)
         except np.linalg.LinAlgError:  # a coordinate has not moved
+            control[[independence.PROPOSALS, block.NUTS_SHARE]] = 0, 1
             return
-        found = np.empty(count + _TRIAL_PROPOSALS)
-        q, shape, noise = (
-            state[cells[0] :] for cells in (sampler.q, sampler.shape, sampler.scratch)
-        )
-        given = np.ascontiguousarray(draws)
+        own, proposed = np.split(found := np.empty(len(unseen) + _TRIAL_PROPOSALS), [len(unseen)])
+        q, shape, noise = (state[c[0] :] for c in (sampler.q, sampler.shape, sampler.scratch))
         independence.weigh(
             state,
             sampler.value,
@@ -213,16 +220,16 @@ class BlockTuner:
             freedom,
             shape,
             noise,
-            given,
-            count,
-            _TRIAL_PROPOSALS,
+            unseen,
+            len(own),
+            len(proposed),
             found,
         )
-        state[sampler.q], control[independence.FREEDOM] = position, freedom
+        state[sampler.q], (state[sampler.shape], control[independence.FREEDOM]) = position, final
         proposal_cost = cost_of(sampler.value) + 250 + 50 * size
         nuts_cost = (2 + min(3 / control[nuts.STEP], 100)) * sampler.leapfrog_cost
         control[[independence.PROPOSALS, block.NUTS_SHARE]] = proposals.best_mixture(
-            draws, densities - found[:count], found[count:], proposal_cost, nuts_cost
+            unseen, densities[half:] - own, proposed, proposal_cost, nuts_cost
         )
 
 

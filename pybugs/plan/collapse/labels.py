@@ -12,7 +12,7 @@ from pybugs.algebra.compound import variable
 from pybugs.algebra.elementary import exp, log
 from pybugs.algebra.expr import Expr, add, const, load
 from pybugs.algebra.links import components
-from pybugs.algebra.memory import Memory
+from pybugs.algebra.memory import KNOWN, Memory
 from pybugs.algebra.ragged import groups_of, join
 from pybugs.algebra.steps import Plate, Share, Term
 from pybugs.algebra.traverse import (
@@ -149,8 +149,19 @@ def _factors(
     return factors, others
 
 
+def _contents(density: Density) -> np.ndarray:
+    """A key for each cell, shared by copies, as when each individual has its own matrix."""
+    memory = density.space.memory
+    addresses = mixed(~np.arange(memory.size, dtype=np.uint64))
+    keys = np.where(memory.kind == KNOWN, mixed(memory.value.view(np.uint64)), addresses)
+    for number, step in enumerate(density.space.schedule(density.stored()), 1):
+        if isinstance(step, Plate):
+            keys[step.target] = mixed(row_keys(step.expr, step.count, keys) + np.uint64(number))
+    return keys
+
+
 def _distinct(
-    memory: Memory, factors: list[_Factor], keys: np.ndarray
+    memory: Memory, factors: list[_Factor], keys: np.ndarray, contents: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The first node with each distinct column of the table, and each node's column."""
     keys = mixed(keys.astype(np.uint64))
@@ -161,7 +172,10 @@ def _distinct(
         )
         blank = {leaf: variable() for leaf in leaves_among(factor.term, ours)}
         ends = [end[cells] for cells in factor.cells for end in (memory.low, memory.high)]
-        for part in (row_keys(substitute(factor.term.expr, blank), factor.term.count), *ends):
+        for part in (
+            row_keys(substitute(factor.term.expr, blank), factor.term.count, contents),
+            *ends,
+        ):
             own = mixed(own) + part.view(np.uint64)
         np.add.at(keys, factor.node, mixed(own))
     return distinct_rows(keys)
@@ -190,8 +204,9 @@ def _summed(density: Density, trees: _Forest, touching: Touching) -> Collapse:
     factors, terms = _factors(memory, trees, touching)
     singles, doubles = ([f for f in factors if len(f.cells) == k] for k in (1, 2))
     spans = memory.high[cells] - memory.low[cells]
-    nodes, belief_of = _distinct(memory, singles, spans)
-    children, pair_of = _distinct(memory, doubles, np.zeros(edges))
+    contents = _contents(density)
+    nodes, belief_of = _distinct(memory, singles, spans, contents)
+    children, pair_of = _distinct(memory, doubles, np.zeros(edges), contents)
     column_uses, columns = np.bincount(belief_of) * 1.0, len(nodes)
     links, link_of, slots = (
         np.empty((edges, 3), np.int64),
