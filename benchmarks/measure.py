@@ -89,9 +89,9 @@ def disagreements(ours: Run, theirs: Run, errors: float = 4.5) -> list[str]:
     """The nodes whose mean or sd differ by more than so many joint Monte Carlo errors."""
     found = []
     for name, other in theirs.moving().items():
-        for method, figure in (("mean", np.mean), ("sd", np.std)):
-            pair = ours.nodes[name], other
-            error = np.hypot(*(float(np.squeeze(arviz.mcse(x, method=method))) for x in pair))
-            if abs(figure(pair[0]) - figure(pair[1])) > errors * error:
-                found.append(f"{method} of {name}")
+        pair = ours.nodes[name], other
+        squares = [np.square(draws - pair[0].mean()) for draws in pair]
+        for figure, (a, b) in (("mean", pair), ("sd", squares)):
+            if abs(a.mean() - b.mean()) > errors * np.hypot(arviz.mcse(a), arviz.mcse(b)):
+                found.append(f"{figure} of {name}")
     return found

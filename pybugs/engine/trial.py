@@ -121,7 +121,7 @@ def try_sweep(
         / float(thin),
         work=1 + float(np.mean([state[WORK] for state in states]) / thin / max(trial.length, 1)),
         diverging=bool(divergences > max(_DIVERGING * transitions, 1)),
-        sound=all(block.is_precise(state) for block in sweep.blocks for state in states),
+        sound=all(map(sweep.is_accurate, states)),
     )
 
 

@@ -31,7 +31,7 @@ def warm_up(plan: Plan, chains: Chains, sampler: str, sweeps: int) -> Sweep:
     if not best.finished:
         gibbs = contest.run("gibbs", best.work / 4)
         best = gibbs if gibbs.efficiency > _HOPED_FOR / best.work else contest.run(sampler)
-    if not best.sound and any(len(block.checks) for block in best.sweep.blocks):
+    if not best.sound and best.sweep.checks:
         best = contest.run(sampler + PLAIN)
     if _deserves_a_rival(best):
         best = contest.against_gibbs(best)

@@ -98,6 +98,7 @@ def block_updates(
         redraws[0].leave = [*revisit, *redraws[0].leave]
     if not len(cells):  # the tables are filled once, on entry
         main = replace(redraws.pop(0), enter=main.enter)
+    main.checks = join([collapse.checks for collapse in collapses]).tolist()
     updates = [main, *redraws]
     for update in [] if alone else updates:
         update.sweep, update.leave = [*update.enter, *update.sweep, *update.leave], []
@@ -141,7 +142,6 @@ def _moving(
         information=join(effects.information),
         pull=join(effects.pull),
         probed=join([plates[k].target for k in range(3) for plates in effects.probes]),
-        checks=join([collapse.checks for collapse in collapses]),
         probe=linker.program([*locate, *probes]),
         locate=linker.program(locate),
         locate_gradient=linker.program([*locate, bind(run, program=sampler.gradient)]),

@@ -53,6 +53,15 @@ class Sweep:
         return [update.tuner for update in self.updates if isinstance(update.tuner, BlockTuner)]
 
     @property
+    def checks(self) -> list[int]:
+        return [cell for update in self.updates for cell in update.checks]
+
+    def is_accurate(self, state: np.ndarray) -> bool:
+        """Whether its densities can be evaluated where the chain stands, and to enough digits."""
+        finite = all(block.has_density(state) for block in self.blocks)
+        return finite and bool((state[self.checks] < 1).all())
+
+    @property
     def divergence_cells(self) -> np.ndarray:
         """Counters since warm-up. With Gibbs sweeps between, a divergence is a mere rejection."""
         counters = [block.sampler.control[nuts.DIVERGENCES] for block in self.blocks]

@@ -20,7 +20,7 @@ _MOST_DRAWS = 300  # of a window that are looked at
 _MOST_DRAWS_FOR_CENTRING = 120
 _SPARE_WORK, _MOST_SPARE_DRAWS = 4e7, 1500  # for a better proposal, where draws are cheap
 _TRIAL_PROPOSALS = 100
-_ACCEPTANCE = 0.75
+_ACCEPTANCE, _ACCEPTANCE_IF_SMALL, _SMALL = 0.78, 0.88, 12  # small blocks can afford caution
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +75,6 @@ class BlockTuner:
     information: np.ndarray
     pull: np.ndarray
     probed: np.ndarray  # the effects, then their priors' means, then those precisions
-    checks: np.ndarray  # cells that exceed 1 where summing out has lost too many digits
     probe: np.ndarray  # a program that fills `probed`
     locate: np.ndarray  # one that finds q from the unknowns
     locate_gradient: np.ndarray  # the same, and the gradient there
@@ -95,9 +94,6 @@ class BlockTuner:
 
     def has_density(self, state: np.ndarray) -> bool:
         return math.isfinite(run(state, self.sampler.gradient))
-
-    def is_precise(self, state: np.ndarray) -> bool:
-        return self.has_density(state) and bool((state[self.checks] < 1).all())
 
     def lean_on_nuts(self, state: np.ndarray) -> bool:
         """Make a NUTS transition in every update; says whether that is a change."""
@@ -137,7 +133,8 @@ class BlockTuner:
             self._set_metric(state, control, *metric)
         state[q] = top
         run(state, self.publish)
-        control[[nuts.STEP, nuts.TARGET, block.NUTS_SHARE]] = 0.5 * len(q) ** -0.25, _ACCEPTANCE, 1
+        control[[nuts.STEP, block.NUTS_SHARE]] = 0.5 * len(q) ** -0.25, 1
+        control[nuts.TARGET] = _ACCEPTANCE_IF_SMALL if len(q) <= _SMALL else _ACCEPTANCE
 
     def _learn(
         self, state: np.ndarray, control: np.ndarray, trace: np.ndarray, windows_left: int

@@ -30,3 +30,4 @@ class Update:
     enter: list[Any] = field(default_factory=list)  # after the unknowns were set from outside
     leave: list[Any] = field(default_factory=list)  # before anything outside reads them
     tuner: Tuner | None = None
+    checks: list[int] = field(default_factory=list)  # cells above 1 if too many digits were lost

@@ -55,6 +55,7 @@ def integrate(
     for j in range(size):
         first, last = starts[j], starts[j + 1]
         if not factor[first] > 0:
+            strain[0] = math.inf
             return math.nan
         inverse = 1 / factor[first]
         worst, det = max(worst, diagonal[j] * inverse), det * factor[first]

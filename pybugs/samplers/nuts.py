@@ -120,7 +120,7 @@ def _tune_step(control: Cells, acceptance: float) -> None:
         count + 10
     )
     log_step = control[STEP_CENTRE] - math.sqrt(count) * control[MEAN_SHORTFALL] / 0.1
-    log_step = min(max(log_step, -200.0), 1.0)
+    log_step = min(max(log_step, -200.0), 0.2)
     control[MEAN_LOG_STEP] += (log_step - control[MEAN_LOG_STEP]) * count**-0.75
     control[STEP] = math.exp(log_step)
 

@@ -344,6 +344,13 @@ def test_data_far_from_zero_lose_no_digits():
     assert_mean(fit["tau"], (1 + 199 / 2) / (1 + 100 * (y - 1e9).var()), "tau")
 
 
+def test_an_improper_normal_posterior_drifts_and_is_reported():
+    text = "a ~ dflat(); b ~ dflat(); y ~ dnorm(a + b, 1)"
+    fit = pybugs.run(text, {"y": 1}, draws=500, seed=1, quiet=True)
+    assert np.isfinite(fit["a"]).all()
+    assert not fit.converged
+
+
 def test_nothing_flows_back_through_a_cut():
     text = """a ~ dnorm(0, 1); z ~ dnorm(a, 1); b ~ dt(0, 1, 1.0E6); y ~ dnorm(cut(a) + b, 100)
     m <- a + b"""
