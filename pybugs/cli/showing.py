@@ -54,7 +54,7 @@ class Showing:
         if showing.coda is not None:
             check_writable(f"{showing.coda}index.txt")
         if showing.report:
-            need("matplotlib", "plot")
+            need("matplotlib", "plots")
             check_writable(showing.report)
         return showing
 

@@ -54,7 +54,7 @@ class BlockSampler:
             "q": q,
             "control": memory.allocate(block.CONTROLS, KNOWN, 0.0),
             "metric": metric,
-            "shape": memory.allocate(size * (size + 4) * proposes, KNOWN, 0.0),
+            "shape": memory.allocate((size * (size + 4) + 1) * proposes, KNOWN, 0.0),
             "scratch": memory.allocate(nuts.SCRATCH_VECTORS * padded, KNOWN, 0.0),
             "value": value,
             "gradient": gradient,

@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 
 from pybugs.native import WORK, Cells, Floats, Program, State, routine, run, shift
-from pybugs.native.random import exponential, gamma, normal
+from pybugs.native.random import exponential, gamma, normal, uniform
 from pybugs.samplers import nuts
 from pybugs.samplers.nuts import copy
 
@@ -17,16 +17,32 @@ from pybugs.samplers.nuts import copy
 # or NaN if that must be worked out again. FRESH says that the last density was taken there.
 PROPOSALS, FREEDOM, WEIGHT, FRESH = range(nuts.CONTROLS, nuts.CONTROLS + 4)
 CONTROLS = nuts.CONTROLS + 4
+# A few draws have this few degrees of freedom, for far plateaus that warm-up never saw.
+_WILD, _WILD_SHARE = 2.0, 0.08
 
 
 @routine
-def _log_proposal(square: float, stretch: float, size: int, freedom: float) -> float:
-    return -0.5 * (freedom + size) * math.log(1 + square / freedom) - math.log(stretch)
+def _log_student(square: float, size: int, freedom: float) -> float:
+    return -0.5 * (freedom + size) * math.log(1 + square / freedom)
+
+
+@routine
+def _log_proposal(square: float, stretch: float, size: int, freedom: float, odds: float) -> float:
+    """`odds` is the log ratio of the two components' constants."""
+    body, tail = _log_student(square, size, freedom), _log_student(square, size, _WILD) + odds
+    return max(body, tail) + math.log((1 + math.exp(-abs(body - tail))) / stretch)
+
+
+def wild_odds(size: int, freedom: float) -> float:
+    def constant(k: float) -> float:
+        return math.lgamma((k + size) / 2) - math.lgamma(k / 2) - size / 2 * math.log(k)
+
+    return math.log(_WILD_SHARE / (1 - _WILD_SHARE)) + constant(_WILD) - constant(freedom)
 
 
 @routine
 def log_proposal_at(q: Cells, size: int, freedom: float, shape: Cells, noise: Cells) -> float:
-    """`shape` holds the centres, scales, skews and means of z, then its triangular scale matrix."""
+    """`shape`: centres, scales, skews, z's mean and triangular scale, and `wild_odds`."""
     square, stretch = 0.0, 1.0
     for i in range(size):
         skew, row = shape[2 * size + i], shift(shape, (4 + i) * size)
@@ -38,7 +54,7 @@ def log_proposal_at(q: Cells, size: int, freedom: float, shape: Cells, noise: Ce
             z -= row[j] * noise[j]
         noise[i] = z / row[i]
         square += noise[i] * noise[i]
-    return _log_proposal(square, stretch, size, freedom)
+    return _log_proposal(square, stretch, size, freedom, shape[size * (size + 4)])
 
 
 @routine
@@ -46,7 +62,8 @@ def draw_proposal(
     state: State, q: Cells, size: int, freedom: float, shape: Cells, noise: Cells
 ) -> float:
     """Returns the log density of the proposal there, up to a constant."""
-    spread, square, stretch = math.sqrt(0.5 * freedom / gamma(state, 0.5 * freedom)), 0.0, 1.0
+    half = 0.5 * (_WILD if uniform(state) < _WILD_SHARE else freedom)
+    spread, square, stretch = math.sqrt(half / gamma(state, half)), 0.0, 1.0
     for i in range(size):
         noise[i] = spread * normal(state)
         square += noise[i] * noise[i]
@@ -56,7 +73,7 @@ def draw_proposal(
         root = math.sqrt(1 + z * z)
         q[i] = shape[i] + shape[size + i] * (z + skew * (root - 1))
         stretch *= 1 + skew * z / root
-    return _log_proposal(square, stretch, size, freedom)
+    return _log_proposal(square, stretch, size, freedom, shape[size * (size + 4)])
 
 
 @routine

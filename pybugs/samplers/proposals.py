@@ -6,6 +6,8 @@ import math
 
 import numpy as np
 
+from pybugs.samplers.independence import wild_odds
+
 _FREEDOMS = (3.0, 5.0, 8.0, 14.0, 30.0)
 _SKEWS = np.array([0, -0.1, 0.1, -0.2, 0.2, -0.33, 0.33, -0.48, 0.48, -0.65, 0.65])
 _SKEW_EVIDENCE = 2.5  # log likelihood that a skew must gain
@@ -43,7 +45,9 @@ def fit_proposal(draws: np.ndarray, gradients: np.ndarray) -> tuple[np.ndarray, 
     # One step heavier than fits best: light tails cost far more than heavy ones.
     freedom = _FREEDOMS[max(int(np.argmax([likelihood(f) for f in (*_FREEDOMS, 100.0)])) - 1, 0)]
     lower *= math.sqrt(1 - 1 / freedom)
-    return np.concatenate([centre, scale, skew, mean, lower.ravel()]), freedom
+    return np.concatenate(
+        [centre, scale, skew, mean, lower.ravel(), [wild_odds(size, freedom)]]
+    ), freedom
 
 
 def _moments(z: np.ndarray, gradients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
