@@ -40,11 +40,12 @@ sampler_option = click.option(
     "--sampler", default="auto", callback=_sampler, metavar="auto|gibbs",
     help="gibbs keeps to single-node conjugate, enumeration and slice updates.",
 )  # fmt: skip
+scheduler_option = click.option(
+    "--scheduler", metavar="ADDRESS", help="Run on the workers of this Dask scheduler."
+)
 place_options = together(
     click.option("--jobs", type=POSITIVE, metavar="N", help="Threads. [default: all cores]"),
-    click.option(
-        "--scheduler", metavar="ADDRESS", help="Run on the workers of this Dask scheduler."
-    ),
+    scheduler_option,
     click.option("--quiet", "-q", is_flag=True, help="Show no progress and no warnings."),
 )
 sampling_options = together(

@@ -15,6 +15,7 @@ from pybugs.cli.options import (
     json_option,
     model_arguments,
     sampler_option,
+    scheduler_option,
 )
 
 
@@ -38,6 +39,7 @@ from pybugs.cli.options import (
 @click.option("--thin", type=POSITIVE, metavar="N", help="Sweeps for each draw.")
 @click.option("--seed", type=NATURAL, metavar="N", help="The same seed gives the same splits.")
 @click.option("--jobs", type=POSITIVE, metavar="N", help="Refits at once. [default: all cores]")
+@scheduler_option
 @sampler_option
 @click.option("--quiet", "-q", is_flag=True, help="Show no progress.")
 @json_option

@@ -7,8 +7,11 @@ its value, as an autoregression does, the value stays.
 from __future__ import annotations
 
 import copy
+import secrets
 import threading
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -19,6 +22,7 @@ from pybugs.algebra.ragged import join
 from pybugs.algebra.traverse import addends
 from pybugs.criteria.observations import Observations, among
 from pybugs.criteria.sample import Effort, Sample, resample
+from pybugs.engine.compiled import Compiled, Recipe
 from pybugs.errors import BugsError
 from pybugs.plan.density import rows_of
 from pybugs.plan.plan import Plan
@@ -65,6 +69,25 @@ class Refitter:
         except BugsError as error:
             reason = f"without {graph.describe(owners)}, {error.reason}"
             raise BugsError(reason, error.place, error.note) from None
+
+
+@dataclass(frozen=True)
+class PortableRefitter:
+    """A refitter for other processes, which rebuild it once and know it again by its key."""
+
+    recipe: Recipe = field(compare=False)
+    nodes: str | Sequence[str] | None = field(compare=False)
+    full: Sample = field(compare=False)
+    effort: Effort = field(compare=False)
+    key: str = field(default_factory=secrets.token_hex)
+
+    def without(self, held_out: np.ndarray, number: int) -> Sample:
+        return _rebuilt(self).without(held_out, number)
+
+
+@lru_cache(maxsize=2)
+def _rebuilt(job: PortableRefitter) -> Refitter:
+    return Refitter(Observations(Compiled(job.recipe).posterior, job.nodes), job.full, job.effort)
 
 
 def _can_switch(observations: Observations) -> bool:

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import os
 from collections import deque
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
@@ -21,9 +20,11 @@ from pybugs.criteria.importance import (
 )
 from pybugs.criteria.observations import Observations
 from pybugs.criteria.pointwise import conditional
-from pybugs.criteria.refitting import Refitter
+from pybugs.criteria.refitting import PortableRefitter, Refitter
 from pybugs.criteria.sample import MIXED, Effort, Sample, largest_rhat, sample_of
+from pybugs.engine.chains import cores
 from pybugs.engine.progress import Bar
+from pybugs.engine.remote import executor_for
 from pybugs.engine.settings import seed_from, whole
 from pybugs.errors import BugsError
 from pybugs.results.table import Table
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
 
 METHODS = ("loo", "psis", "kfold", "half", "repeated")
 MOST_REFITS = 2000
+_TASKS_AT_ONCE = 64  # on an executor, whose size is not known
 REFIT = Effort(draws=2000, warmup=500, chains=2)
 
 
@@ -64,9 +66,9 @@ def _score(observations: Observations, held_out: np.ndarray, sample: Sample) -> 
 
 def refits(
     observations: Observations, full: Sample, groups: Sequence[np.ndarray], effort: Effort = REFIT,
-    jobs: int | None = None,
+    jobs: int | None = None, elsewhere: tuple[Executor, PortableRefitter] | None = None,
 ) -> Iterator[Fold]:  # fmt: skip
-    """Leave out each group in turn. Only as many samples exist at once as there are threads."""
+    """Leave out each group in turn. Only as many samples exist at once as there are jobs."""
     if len(groups) > MOST_REFITS:
         raise BugsError(
             f"that would take {len(groups):,} refits, above the limit of {MOST_REFITS:,}; "
@@ -74,12 +76,10 @@ def refits(
         )
     if not groups:
         return
-    jobs, refitter = (
-        min(jobs or os.cpu_count() or 1, len(groups)),
-        Refitter(observations, full, effort),
-    )
+    jobs = min(jobs or (_TASKS_AT_ONCE if elsewhere else cores()), len(groups))
     running: deque[tuple[np.ndarray, Future[Sample]]] = deque()
-    with ThreadPoolExecutor(jobs) as pool:
+    with ThreadPoolExecutor(jobs) as threads:
+        pool, refitter = elsewhere or (threads, Refitter(observations, full, effort))
         for number, group in enumerate(groups):
             running.append((group, pool.submit(refitter.without, group, number)))
             while len(running) > (jobs if number + 1 < len(groups) else 0):
@@ -163,7 +163,7 @@ def validate(
     model: Model, method: str | None = None, *, folds: int | None = None,
     repeats: int | None = None, groups: Any = None, nodes: str | Sequence[str] | None = None,
     inits: Any = None, seed: int | None = None, jobs: int | None = None, progress: bool = True,
-    **sampling: Any,
+    executor: Executor | None = None, scheduler: str | None = None, **sampling: Any,
 ) -> Validation:  # fmt: skip
     """Refit without some observations, and score the fit on those.
 
@@ -202,8 +202,9 @@ def validate(
         estimates = first.elpd_loo
         splits = [splits[i] for i in np.flatnonzero(first.pareto_k > largest_reliable_k(len(full)))]
     done = []
-    with closing(Bar(progress)) as bar:
-        for fold in refits(observations, full, splits, effort, jobs):
+    with closing(Bar(progress)) as bar, executor_for(executor, scheduler) as pool:
+        elsewhere = (pool, PortableRefitter(model.recipe, nodes, full, effort)) if pool else None
+        for fold in refits(observations, full, splits, effort, jobs, elsewhere):
             done.append(fold)
             bar.show("refits", len(done), len(splits))
     labels = [observations.label(at) for at in range(count)]

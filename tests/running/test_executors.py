@@ -52,6 +52,17 @@ def test_an_executor_gives_the_draws_of_a_local_run(pool, line, local, batch, mo
     np.testing.assert_array_equal(fit["y"], local["y"])
 
 
+def assert_folds_agree(line, **where):
+    settings = {"folds": 3, "draws": 100, "warmup": 100, "seed": 1, "progress": False}
+    found, own = line.validate(**settings, **where), line.validate(**settings)
+    np.testing.assert_array_equal(found.pointwise, own.pointwise)
+
+
+def test_folds_give_the_same_scores_in_other_processes(line):
+    with processes() as executor:
+        assert_folds_agree(line, executor=executor)
+
+
 def test_a_batch_runs_without_an_executor(line, batch):
     assert_batch_agrees(line, batch)
 
