@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from pybugs.engine.monitors import Monitor, listed_names
+from pybugs.engine.monitors import RANDOM, Monitor, listed_names
 from pybugs.engine.record import UNKNOWNS, Record
 from pybugs.engine.remote import executor_for
 from pybugs.engine.settings import Settings, whole
@@ -304,6 +304,8 @@ class Fit:
                 figures["criteria"] = None
                 warnings.append(f"there are no criteria: {error.reason}")
                 log.warning("warning: %s", warnings[-1])
+        if selection := self.recorded_selection():
+            figures["selection"] = selection.as_dict()
         return {
             "summary": dict(self.summary()),
             **figures,
@@ -379,6 +381,11 @@ class Fit:
         from pybugs.results.selection import selection_of
 
         return selection_of(self, **options)
+
+    def recorded_selection(self) -> Any:
+        """The same if it is cheap: looking for indicators builds the model of a loaded fit."""
+        discrete = any(RANDOM in monitor.roles for monitor in self.record.monitors)
+        return self.selection() if discrete and not self.interrupted else None
 
 
 class _Draws(Mapping[str, np.ndarray]):

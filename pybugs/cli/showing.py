@@ -60,8 +60,6 @@ class Showing:
 
     def show(self, fit: Fit, ran: bool = True) -> None:
         """The summary comes first, so that a later failure does not take it along."""
-        from pybugs.engine.monitors import RANDOM
-
         hurried = ran and fit.interrupted
         criteria = self.criteria and not hurried
         options: dict[str, Any] = {"refit": True, "marginal": True} if self.thorough else {}
@@ -70,9 +68,7 @@ class Showing:
             echo_json(fit.as_dict(criteria, **options))
         else:
             click.echo(fit.summary().table(self.full))
-            # Looking for indicators builds the model of a loaded fit, so look only if need be.
-            discrete = any(RANDOM in monitor.roles for monitor in fit.record.monitors)
-            if discrete and not hurried and (selection := fit.selection()) is not None:
+            if selection := fit.recorded_selection():
                 click.echo(f"\n{selection}")
             if criteria:
                 click.echo(f"\n{fit.criteria(**options)}")

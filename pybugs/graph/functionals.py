@@ -66,6 +66,16 @@ def of_one_variable(scope: Scope, node: Apply, frame: Frame) -> Tensor:
     return _solved(node, solver, [variable, value, *rest], [variable], scratch, ())
 
 
+def iterated(scope: Scope, node: Apply, frame: Frame) -> Tensor:
+    variable, value = _relation(scope, node, 0, frame)
+    expect(variable.sizes == 1, "iter.map works on a function of one number")
+    start = _scalar(scope, node.args[1], frame, "the start")
+    count = scope.fixed_number(node.args[2], frame, "the number of steps")
+    expect((count >= 1) & (count % 1 == 0), "iter.map needs a whole number of steps")
+    blank = variable.shaped(count).like(0)  # its length tells the solver the steps
+    return _solved(node, calculus.iterate, [variable, value, start, blank], [variable], 0, (count,))
+
+
 def differential(scope: Scope, node: Apply, frame: Frame) -> Tensor:
     states, time, slopes = _relation(scope, node, 2, frame)
     grid, origins, tolerance = (scope.tensor(node.args[at], frame) for at in (1, 3, 4))

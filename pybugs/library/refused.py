@@ -26,7 +26,6 @@ REFUSED = {
     "dexp.ext cdf.exp.ext pdf.exp.ext rel.exp.ext haz.exp.ext": _BY_HAND,
     "dgampois": "use dnegbin(r / (r + mean), r)",
     "weight": "weight the log likelihood itself: d ~ dloglik(w * logdensity.norm(y, mu, tau))",
-    "iter.map": "write the recursion in a loop: x[t] <- f(x[t-1])",
     "co.selection* jump.*": "multiply each coefficient by an indicator from dbern",
     "*.spline.c *.spline.d spline.pred.*": (
         "fix the knots and use cubic_spline, or inprod with a basis given as data"

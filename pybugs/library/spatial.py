@@ -54,7 +54,8 @@ class Neighbours:
     @classmethod
     def of(cls, adj: Tensor, num: Tensor) -> Neighbours:
         counts, listed = fixed_values(num, "num"), fixed_values(adj, "adj")
-        expect(((counts >= 0) & (counts % 1 == 0)).all(), "num must hold counts of neighbours")
+        whole = np.isfinite(counts) & (counts == np.floor(counts))
+        expect((whole & (counts >= 0)).all(), "num must hold counts of neighbours")
         totals = np.bincount(num.row, counts, num.rows)
         expect(totals == adj.sizes, f"num sums to {totals[0]:g}, but adj is {adj.sizes[0]} long")
         valid = (listed >= 1) & (listed <= num.sizes[adj.row]) & (listed % 1 == 0)

@@ -1,4 +1,4 @@
-"""Integrals and roots of a function of one variable. A failure gives NaN."""
+"""Integrals, roots and iterates of a function of one variable. A failure gives NaN."""
 
 from __future__ import annotations
 
@@ -7,9 +7,10 @@ import math
 from numpy.polynomial.legendre import leggauss
 
 from pybugs.native import WORK, Cells, Ints, Rows, State, routine, shift
-from pybugs.solvers.closure import compute, enter, listed
+from pybugs.solvers.closure import compute, enter, length, listed
 
 VARIABLE, VALUE, LOW, HIGH, TOLERANCE = range(5)  # the lists of a record
+START, STEPS = LOW, HIGH  # those of an iteration
 _POINTS = 10
 _NODES, _WEIGHTS = (tuple(column.tolist()) for column in leggauss(_POINTS))
 _MOST_PIECES = 500
@@ -94,4 +95,16 @@ def find_root(state: State, records: Rows, x: Cells, size: int, y: Cells) -> Non
             a, at_a = middle, value
         else:
             b, at_b = middle, value
+    state[WORK] += frame[WORK]
+
+
+@routine
+def iterate(state: State, records: Rows, x: Cells, size: int, y: Cells) -> None:
+    """F(start), F(F(start)) and so on."""
+    steps = length(shift(records, records[int(x[0])]), STEPS)
+    frame = shift(y, steps)
+    record = enter(records, x, size, frame)
+    value = frame[listed(record, START)[0]]
+    for k in range(steps):
+        value = y[k] = _at(frame, record, value)
     state[WORK] += frame[WORK]

@@ -76,6 +76,9 @@ class Builder(lark.Transformer_NonRecursive):
     def computed(self, meta: Any, parts: list[Any]) -> list[Statement]:
         left, right = parts
         if isinstance(left, Name):
+            if isinstance(right, Apply) and right.name == "iter.map" and len(right.args) == 2:
+                # It runs for as many steps as the left side has cells.
+                right = replace(right, args=(*right.args, Apply("length", (left,), left.place)))
             return [Statement(left, right)]
         if left.formal:
             nothing = Number(math.nan, left.place)

@@ -27,6 +27,11 @@ def test_predator_and_prey_agree_with_scipy():
     assert not {"C", "t", "force"} & found.keys()
 
 
+def test_a_map_is_iterated_as_often_as_the_left_side_is_long():
+    code = "v[1:3] <- iter.map(F(x), 0.25); F(x) <- r * x * (1 - x); r ~ dunif(0, 4)"
+    assert_allclose(computed(code, {}, at={"r": 2})["v"], [0.375, 0.46875, 0.498046875])
+
+
 def test_stiff_equations_are_solved():
     code = """
         out <- ode.solution(c(1, 0, 0), grid[], D(y[], t), 0, 1.0E-8)

@@ -113,6 +113,7 @@ def test_the_command_and_batches_run_on_dask(cluster, command, files, line, loca
     assert result.returncode == 0 and "go on here" not in result.stderr
     np.testing.assert_array_equal(np.load(tmp_path / "fit.npz")["y"], local["y"])
     assert_batch_agrees(line, batch, scheduler=address)
+    assert_folds_agree(line, scheduler=address)
 
 
 def test_draws_on_dask_survive_the_loss_of_a_worker(cluster, line, local, never_here, monkeypatch):

@@ -234,3 +234,8 @@ def test_predictors_for_the_mean_and_for_the_precision():
         log, means = linear(g, g * [1, 1, 1, 0], noise=noise, log_prior=-b * b / 2, intercept=0)
         cases.append((log, [*means[:-1], b]))
     assert_posterior(sample(text), cases)
+
+
+def test_json_has_the_inclusion_probabilities():
+    fit = sample(NORMAL_CASES["SSVS"][0])
+    assert fit.as_dict()["selection"]["inclusion"] == fit.selection().inclusion
