@@ -15,14 +15,14 @@ from pybugs.plan.plan import Plan, Sweep
 from pybugs.samplers import nuts
 
 _WINDOWS = (0.01, 0.02, 0.04, 0.08, 0.15, 0.3, 0.15)  # shares of warm-up; the rest is frozen
-_EARLY_WINDOWS, _FEWEST_TO_GIVE_UP = 5, 500
+_EARLY_WINDOWS, _FEWEST_TO_JUDGE_EARLY = 5, 500
 _LABOURED = 75  # leapfrog steps a sweep
 _MOST_RECORDED = 1_000_000  # numbers in the trace of a window
 _MOST_THINNED = 100
 _SHORTEST_JUDGED = 50  # sweeps
 _STICKY = 0.12  # effective draws a sweep, below which proposals are not relied on
 _DIVERGING = 0.004  # share of transitions
-_NEGLIGIBLE_MODE = 12.0  # how much less log mass than another chain's, plus the square root of d
+_NEGLIGIBLE_MODE = 12.0  # how much less log mass than another chain's
 
 
 @dataclass(frozen=True)
@@ -95,14 +95,17 @@ def try_sweep(
     trial = _Run(plan, sweep, sweeps, judged, work)
     if not all(chains.each(trial.begin)):
         return Trial(sweep, 1.0, 1.0, diverging=False, sound=False)
-    early = float(np.median(chains.each(partial(trial.tune, range(_EARLY_WINDOWS)))))
-    leapfrog = sum(block.sampler.leapfrog_cost for block in sweep.blocks)
-    if not patient and sweeps >= _FEWEST_TO_GIVE_UP and 0 < _LABOURED * leapfrog < early:
-        return Trial(sweep, 0.0, early, diverging=False, sound=True, finished=False)
+    works = np.array(chains.each(partial(trial.tune, range(_EARLY_WINDOWS))))
+    if sweep.blocks and sweeps >= _FEWEST_TO_JUDGE_EARLY:
+        now = np.array([chain.state[trial.recorded[-1]] for chain in chains.all])
+        early = float(np.median(works[~_leave_negligible_modes(chains, sweep, now, noise=3)]))
+        leapfrog = sum(block.sampler.leapfrog_cost for block in sweep.blocks)
+        if not patient and early > _LABOURED * leapfrog:
+            return Trial(sweep, 0.0, early, diverging=False, sound=True, finished=False)
     chains.each(partial(trial.tune, range(_EARLY_WINDOWS, len(_WINDOWS))))
     traces = np.stack(chains.each(trial.measure))
     judgeable = trial.length >= _SHORTEST_JUDGED
-    if judgeable and _leave_negligible_modes(chains, sweep, traces[:, :, -1:]):
+    if judgeable and _leave_negligible_modes(chains, sweep, traces[:, :, -1:], noise=1).any():
         traces = np.stack(chains.each(trial.measure))
     if judgeable and effective_share(traces[:, :, : len(judged)]) < _STICKY:
         if sum(block.lean_on_nuts(chain.state) for block in sweep.blocks for chain in chains.all):
@@ -125,21 +128,25 @@ def try_sweep(
     )
 
 
-def _leave_negligible_modes(chains: Chains, sweep: Sweep, densities: np.ndarray) -> bool:
-    """Move chains to the best one if their own mode has no mass to speak of.
+def _leave_negligible_modes(
+    chains: Chains, sweep: Sweep, densities: np.ndarray, noise: float
+) -> np.ndarray:
+    """Move chains to the best one if their own mode has no mass to speak of; say which moved.
 
-    Modes of comparable mass are left alone, so that R-hat shows them.
+    Modes of comparable mass are left alone, so that R-hat shows them. The log masses may be off by
+    `noise` times the root of the dimension.
     """
     if len(sweep.blocks) != 1 or not sweep.blocks[0].sampler.alone:
-        return False
+        return np.zeros(len(chains.all), bool)
     (block,) = sweep.blocks
-    masses = densities.mean(axis=(1, 2)) + [block.log_volume(chain.state) for chain in chains.all]
+    volumes = [block.log_volume(chain.state) for chain in chains.all]
+    masses = densities.reshape(len(volumes), -1).mean(axis=1) + volumes
     best = chains.all[int(np.argmax(masses))]
-    lost = masses < masses.max() - _NEGLIGIBLE_MODE - math.sqrt(len(block.sampler.q))
+    lost = masses < masses.max() - _NEGLIGIBLE_MODE - noise * math.sqrt(len(block.sampler.q))
     for chain, is_lost in zip(chains.all, lost):
         if is_lost:
             chain.state[HEADER:] = best.state[HEADER:]
-    return bool(lost.any())
+    return lost
 
 
 def effective_share(draws: np.ndarray, batches: int = 10) -> float:

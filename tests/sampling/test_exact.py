@@ -351,6 +351,14 @@ def test_an_improper_normal_posterior_drifts_and_is_reported():
     assert not fit.converged
 
 
+@pytest.mark.parametrize(("evidence", "modes"), [(0, 2), (5, 1)])
+def test_chains_leave_a_mode_only_if_it_has_no_mass(evidence, modes):
+    text = "x ~ dnorm(0, 0.01); y ~ dnorm(x * x, 25); z ~ dnorm(x, 1)"
+    starts = [{"x": -4}, {"x": 4}]
+    fit = pybugs.run(text, {"y": 16, "z": evidence}, inits=starts, draws=100, seed=1, quiet=True)
+    assert len(set(np.sign(fit["x"].mean(axis=1)))) == modes
+
+
 def test_nothing_flows_back_through_a_cut():
     text = """a ~ dnorm(0, 1); z ~ dnorm(a, 1); b ~ dt(0, 1, 1.0E6); y ~ dnorm(cut(a) + b, 100)
     m <- a + b"""
