@@ -14,6 +14,8 @@ from pybugs.native.random import normal
 
 _STRAINED = 1e11  # a cancellation by this factor leaves five digits
 _HOPELESS = 1e3  # times that: the point is refused
+# The size of the terms that cancel in the form. Their rounding is an error in the log density.
+_LARGE_TERMS, _HOPELESS_TERMS = 1e10, 1e15
 
 
 @routine
@@ -38,10 +40,23 @@ def fill_in(
 
 
 @routine
+def _terms_at_minimum(size: int, starts: Ints, rows: Ints, factor: Cells, diagonal: Cells) -> float:
+    """The sum of M[j, j] x[j]²; x takes the diagonal's place."""
+    diagonal[size], terms = 1.0, 0.0
+    for j in range(size - 1, -1, -1):
+        total = 0.0
+        for at in range(starts[j] + 1, starts[j + 1]):
+            total += factor[at] * diagonal[rows[at]]
+        x = -total / factor[starts[j]]
+        terms, diagonal[j] = terms + diagonal[j] * x * x, x
+    return terms
+
+
+@routine
 def integrate(
     state: State, weights: Cells, weight_count: int, weight_starts: Ints, entries: Ints,
-    amounts: Floats, size: int, starts: Ints, updates: Ints, factor: Cells, diagonal: Cells,
-    strain: Cells,
+    amounts: Floats, size: int, starts: Ints, rows: Ints, updates: Ints, factor: Cells,
+    diagonal: Cells, strain: Cells,
 ) -> float:  # fmt: skip
     for at in range(starts[size + 1]):
         factor[at] = 0.0
@@ -51,7 +66,7 @@ def integrate(
             factor[entries[at]] += weight * amounts[at]
     for j in range(size):
         diagonal[j] = factor[starts[j]]
-    worst, log_det, det, update = abs(factor[starts[size]]) / 10, 0.0, 1.0, 0
+    constant, worst, log_det, det, update = abs(factor[starts[size]]), 1.0, 0.0, 1.0, 0
     for j in range(size):
         first, last = starts[j], starts[j + 1]
         if not factor[first] > 0:
@@ -66,8 +81,12 @@ def integrate(
             for a in range(b, last):
                 factor[targets[a]] -= factor[a] * scaled
             update += last - b
-    strain[0] = worst / _STRAINED
-    if strain[0] > _HOPELESS:
+    terms = 0.0
+    if worst * constant * size > _LARGE_TERMS:  # as for a tight random walk far from zero
+        terms = _terms_at_minimum(size, starts, rows, factor, diagonal)
+    worst = max(worst, constant / 10) / _STRAINED
+    strain[0] = max(worst, terms / _LARGE_TERMS)
+    if worst > _HOPELESS or terms > _HOPELESS_TERMS:
         return math.nan
     return -0.5 * (log_det + math.log(det) + factor[starts[size]])
 

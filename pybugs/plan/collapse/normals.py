@@ -265,7 +265,7 @@ def joint_normals(density: Density) -> Collapse | None:
         rewritten(density, density.space, cells, [*terms, *statistics.shares(weights)]),
         redraw=[bind(gaussian.draw_normals, 45 * size + 3 * len(rows), **draw)],
         clear=[Plate(weights, const(0.0))],
-        value=[bind(gaussian.integrate, work, diagonal=x, strain=strain, **shared)],
+        value=[bind(gaussian.integrate, work, rows=rows, diagonal=x, strain=strain, **shared)],
         slopes=[bind(gaussian.differentiate, 1.5 * work, update_count=len(updates), **shared)],
         checks=strain,
     )
