@@ -1,6 +1,7 @@
 """Any text gives a result or a BugsError, and what is past a limit is refused unbuilt."""
 
 import contextlib
+import os
 import random
 import re
 import tracemalloc
@@ -58,6 +59,9 @@ TARGETS = "a a b b[1] b[1:3] b[] c c[1:2,1:2] k[3] k[1] v M n F(x) D(x,t)"
 OPERATORS = ["+", "-", "*", "/", "^", ":", "%*%", "%%", "<", "==", "&&"]
 
 
+TRIES = int(os.environ.get("PYBUGS_FUZZ", 300))
+
+
 def random_program(chance):
     def expression(depth):
         kind = chance.random()
@@ -99,7 +103,7 @@ def outcome(code):
 
 def test_random_programs_are_built_or_refused():
     chance = random.Random(1)
-    assert {outcome(random_program(chance)) for _ in range(300)} == {"built", "refused"}
+    assert {outcome(random_program(chance)) for _ in range(TRIES)} == {"built", "refused"}
 
 
 def test_damaged_text_is_built_or_refused():
@@ -107,7 +111,7 @@ def test_damaged_text_is_built_or_refused():
     whole = """var z[3]; data { w <- 2 } model { for (i in 1:n-1) { v[i] ~ dnorm(z[k[i]], w) T(0,)
         logit(z[i]) <- a * i / 2 } a ~ dunif(-1, 1) # note
     }"""
-    for _ in range(300):
+    for _ in range(TRIES):
         letters = list(whole)
         for _ in range(chance.randint(1, 3)):
             letters[chance.randrange(len(letters))] = chance.choice(

@@ -111,3 +111,10 @@ def test_times_to_detection_move_where_absence_would_explain_most(seed):
               for (j in 1:6) { t[j] ~ dexp(rate);  d[j] ~ dbern(z * step(t[j] - 20) + 1 - z) }"""
     found = start(code, {"t": [3, *[NA] * 5], "d": [0, *[1] * 5]}, seed=seed)
     assert found["z"] == 1 and (found["t"][1:] >= 20).all()
+
+
+def test_an_impossible_model_with_nothing_to_move_is_refused():
+    code = """for (i in 1:5) { k[i] ~ dinterval(-1, c(0, 1)) }
+              y ~ dnorm(step(sum(k[])) * k[1 + step(k[2])], sum(k[]) - cut(k[1]))"""
+    with pytest.raises(pybugs.BugsError):
+        start(code, {"y": 1})

@@ -344,6 +344,22 @@ def test_data_far_from_zero_lose_no_digits():
     assert_mean(fit["tau"], (1 + 199 / 2) / (1 + 100 * (y - 1e9).var()), "tau")
 
 
+def test_a_tight_random_walk_far_from_zero_loses_no_digits():
+    text = """x[1] ~ dflat(); s ~ dunif(0.0001, 0.0002)
+    for (t in 2:20) { x[t] ~ dnorm(x[t - 1], pow(s, -2)); y[t] ~ dnorm(x[t], 1) }"""
+    fit = pybugs.run(text, {"y": np.full(20, 3000.0)}, draws=5000, seed=1, quiet=True)
+    assert_mean(fit["s"] * 1e4, 1.5, "s")
+    assert_mean((fit["s"] * 1e4 - 1.5) ** 2, 1 / 12, "spread of s")
+
+
+def test_a_censored_binomial_of_fractional_size_follows_its_density():
+    text = "n ~ dunif(0.1, 1.9); y ~ dbin(0.5, n) C(, 2)"
+    n = line(0.1, 1.9)
+    weights = 0.5**n * (1 + n * (n >= 1))
+    fit = pybugs.run(text, {}, draws=20000, seed=1, quiet=True)
+    assert_mean(fit["n"], n @ weights / weights.sum(), "n")
+
+
 def test_an_improper_normal_posterior_drifts_and_is_reported():
     text = "a ~ dflat(); b ~ dflat(); y ~ dnorm(a + b, 1)"
     fit = pybugs.run(text, {"y": 1}, draws=500, seed=1, quiet=True)

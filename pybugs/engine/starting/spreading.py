@@ -24,7 +24,7 @@ def spread_out(guesses: Guesses, given: np.ndarray, random: np.random.Generator)
         if _fits_badly(trial):  # as when a chain of counts explodes
             other = guesses.trial(given, reach * random.uniform(-1, 1, len(reach)))
             trial = other if other.score > trial.score else trial
-    if trial.broken.any():
+    if trial.broken.any() and len(reach):
         trial = _rearranged(guesses, trial)
     trial = _shrunk(guesses, trial, guesses.central(given))
     if trial.broken.any() and guesses.whole.any():

@@ -12,6 +12,7 @@ from pybugs.algebra.logic import maximum, minimum
 from pybugs.algebra.ragged import groups_of, join
 from pybugs.algebra.traverse import evaluate, reads
 from pybugs.graph import Family
+from pybugs.library.discrete import BINOMIAL
 from pybugs.plan.collapse.base import Collapse, rewritten, with_inputs
 from pybugs.plan.coordinates import fixed_ends
 from pybugs.plan.density import Density, cells_read, rows_of
@@ -27,7 +28,7 @@ def censored(density: Density) -> Collapse | None:
     families = [
         bounded
         for family in density.unknown_families()
-        if family.distribution.log_tails and family.distribution.proper and not family.mutual
+        if _has_exact_tails(family)
         for childless in family.on(space).where(~has_children[family.owner])
         for bounded in _with_all_bounds(childless)
     ]
@@ -45,6 +46,13 @@ def censored(density: Density) -> Collapse | None:
     redraw = with_inputs(space, [family.draw() for family in families])
     why = "it has no children, so only the probability of its bounds counts"
     return Collapse("integrated out", why, cells, rewritten(density, space, cells, terms), redraw)
+
+
+def _has_exact_tails(family: Family) -> bool:
+    entry = family.distribution
+    if entry is BINOMIAL and not family.parameters[1].expr.range.integer:
+        return False  # with a fractional size, the probabilities do not add up to the tails
+    return bool(entry.log_tails) and entry.proper and not family.mutual
 
 
 def _with_all_bounds(family: Family) -> list[Family]:
