@@ -39,6 +39,11 @@ _ARRAY_TYPES = {"Ints": np.int64, "Program": np.int64, "Rows": np.int64}
 log = logging.getLogger("pybugs")
 
 
+@cache
+def _announce_compiling() -> None:
+    log.info("compiling the samplers that this model needs (first use only)")
+
+
 class Routine:
     """A function that other routines, programs and Python can all call."""
 
@@ -82,8 +87,7 @@ class Routine:
         with machine.LOCK:
             stored = disk.read(key)
             if stored is None:
-                name = f"{self.function.__module__.rpartition('.')[2]}.{self.function.__name__}"
-                log.info("compiling %s for this machine (first use only)", name)
+                _announce_compiling()
                 from pybugs.native import compiler
 
                 stored = compiler.build(self._numba_type_, self.symbol, list(self.kinds.values()))
