@@ -114,7 +114,14 @@ class Fit:
         if monitor not in self._replayed:
             log.info("running the chains again for the draws of %s", monitor.name)
             again = self._again(self.settings.criteria, monitor)
-            self._replayed[monitor] = again._moving_draws(again._monitor(monitor.name))
+            draws = again._moving_draws(again._monitor(monitor.name))
+            sums = RunningSums.of(Trace(draws, self.length))
+            if not np.array_equal(sums.values, monitor.store.values, equal_nan=True):
+                raise NotMonitored(
+                    f"only a running summary of {monitor.name} was kept, and this release or CPU"
+                    " does not make the same draws again; sample anew, and name it with monitor"
+                )
+            self._replayed[monitor] = draws
         return self._replayed[monitor]
 
     def _selected(self, text: str) -> tuple[Monitor, np.ndarray]:
@@ -144,7 +151,10 @@ class Fit:
 
     def unknown_draws(self) -> np.ndarray:
         """Chain × draw × `model.posterior.cells`. Chains run again if these were not recorded."""
-        if UNKNOWNS in self.record.extras:
+        if (
+            UNKNOWNS in self.record.extras
+            and self.record.unknowns_order == self.model.unknowns_order
+        ):
             return self.record.extras[UNKNOWNS].draws
         if self._unknowns is None:
             self._unknowns = self._monitored_unknowns()
@@ -186,7 +196,7 @@ class Fit:
     def complete(self, means: Means, quiet: bool) -> Self:
         """Draw what the record still lacks, save it if asked, and say what is wrong with it."""
         self._assessed, self._unknowns, self._replayed = None, None, {}
-        early = self.record.notes
+        early = list(self.record.notes)
         for warning in [] if quiet else early:
             log.warning("warning: %s", warning)
         driver = Driver(self.model, self.record, means)

@@ -136,7 +136,7 @@ class Chain:
 
 
 class Chains:
-    def __init__(self, count: int, seed: int, memory: Memory, jobs: int | None) -> None:
+    def __init__(self, count: int, seed: int | list[int], memory: Memory, jobs: int | None) -> None:
         self.all = [Chain(one, memory) for one in np.random.SeedSequence(seed).spawn(count)]
         self.jobs = min(count, jobs or cores())
         self.on_tick: Callable[[], None] = lambda: None  # while `each` waits; it may raise

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import threading
 import time
 from dataclasses import dataclass
@@ -68,6 +69,20 @@ class Compiled:
     @cached_property
     def starts(self) -> Starts:
         return Starts(self.posterior)
+
+    @cached_property
+    def unknowns_order(self) -> str:
+        """A digest of the names of `posterior.cells`, which another release may order otherwise."""
+        cells, digest = self.graph.shown(self.posterior.cells), hashlib.sha256()
+        order = np.argsort(cells, kind="stable")
+        for name, variable in sorted(self.graph.variables.items()):
+            ends = np.searchsorted(
+                cells, [variable.start, variable.start + variable.size], sorter=order
+            )
+            if len(columns := order[slice(*ends)]):
+                places = np.array([columns, cells[columns] - variable.start], "<i8")
+                digest.update(name.encode() + places.tobytes())
+        return f"{len(cells)} {digest.hexdigest()[:32]}"
 
     def plan_with(self, strategies: list[str]) -> Plan:
         """A plan that has built just these sweeps, and so has the layout of any other that has."""

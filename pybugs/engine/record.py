@@ -8,7 +8,7 @@ import numpy as np
 
 from pybugs.engine.chains import Position
 from pybugs.engine.compiled import Recipe
-from pybugs.engine.monitors import Monitor
+from pybugs.engine.monitors import RANDOM, Monitor
 from pybugs.engine.settings import Settings
 from pybugs.engine.stores import MOST_BYTES_IN_MEMORY, RunningSums, Trace
 
@@ -46,6 +46,7 @@ class Record:
     goal: int = 0  # the length at which the run ends or is next checked
     finished: bool = False
     extras: dict[str, Trace] = field(default_factory=dict)
+    unknowns_order: str = ""  # a digest of which unknown each column of that extra holds
     layout: Layout | None = None
     positions: list[Position] = field(default_factory=list)  # empty: start again from the seed
     positions_at: int = 0  # the length when they were taken; the draws since then are made again
@@ -59,6 +60,10 @@ class Record:
     def traces(self) -> list[Trace]:
         stores = [monitor.store for monitor in self.monitors]
         return [store for store in [*stores, *self.extras.values()] if isinstance(store, Trace)]
+
+    def note(self, warning: str) -> None:
+        if warning not in self.notes:
+            self.notes.append(warning)
 
     def traced_bytes(self, length: int) -> int:
         return 8 * self.settings.chains * length * sum(t.values.shape[2] for t in self.traces)
@@ -75,6 +80,15 @@ class Record:
         for trace in sorted(self.traces, key=lambda trace: -trace.values.shape[2]):
             trace.reserve(length, on_disk=left > MOST_BYTES_IN_MEMORY)
             left -= 8 * self.settings.chains * length * trace.values.shape[2]
+
+    def last_draws(self) -> list[dict[str, np.ndarray]]:
+        """For each chain, where the unknowns that were traced stood, as starting values."""
+        last = {
+            monitor.name: monitor.spread(monitor.store.draws[:, -1:])[:, 0]
+            for monitor in self.monitors
+            if isinstance(monitor.store, Trace) and monitor.roles.min() <= RANDOM
+        }
+        return [{name: a[k] for name, a in last.items()} for k in range(self.settings.chains)]
 
     def per_draw(self, extra: str) -> np.ndarray:
         """What each draw added to a count that began at 0."""

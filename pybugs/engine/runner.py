@@ -19,7 +19,6 @@ from pybugs.engine.monitors import continuous_cells
 from pybugs.engine.record import DIVERGENCES, UNKNOWNS, WORK_DONE, Layout, Record
 from pybugs.engine.stores import Trace
 from pybugs.engine.warmup import warm_up
-from pybugs.errors import BugsError
 from pybugs.native import WORK
 from pybugs.plan.plan import Plan, Sweep
 from pybugs.version import __version__
@@ -72,21 +71,26 @@ class Runner:
 
     def prepare(self) -> None:
         """Bring the chains to the last place that the record knows of."""
+        record = self.record
         with self.model.lock, one_blas_thread():
-            if self.record.positions:
-                self._restore()
+            with timed(record, "setup"):
+                found = rebuilt(self.model, record.layout) if record.layout else None
+            if found and record.positions:
+                self.plan, self.sweep = found
+                self.move_to(record.positions)
+                self.length = record.positions_at
+            elif found or not record.length:
+                self._warm_up(record.inits)
             else:
-                self._warm_up()
-            with timed(self.record, "setup"):
+                self._take_over()
+            with timed(record, "setup"):
                 self._choose_columns()
 
-    def _warm_up(self) -> None:
+    def _warm_up(self, inits: list[dict[str, np.ndarray]]) -> None:
         model, record, chains = self.model, self.record, self.chains
-        if record.length and not (record.layout and rebuilt(model, record.layout)):
-            raise self._other_release()
         with timed(record, "setup"):
-            inits = cycle(record.inits or [{}])
-            starts = [model.starts.find(next(inits), chain.random) for chain in chains.all]
+            pairs = zip(cycle(inits or [{}]), chains.all)
+            starts = [model.starts.find(given, chain.random, record.note) for given, chain in pairs]
             if model.posterior.memory.size > _LARGE_MEMORY:
                 del model.starts  # its copy of the model makes way for the plan's and the chains'
             self.plan = model.plan
@@ -99,26 +103,34 @@ class Runner:
             chain.state[WORK] = 0
         record.layout, record.release = layout_of(self.plan, self.sweep.strategy), __version__
         if not record.length:
-            in_state = join([update.cells for update in self.sweep.updates if not update.leave])
-            record.unmoved = np.intersect1d(continuous_cells(model.posterior), in_state)
+            self._expect_moves()
 
-    def _restore(self) -> None:
-        record = self.record
-        with timed(record, "setup"):
-            found = rebuilt(self.model, record.layout) if record.layout else None
-            if found is None:
-                raise self._other_release()
-            self.plan, self.sweep = found
-            self.move_to(record.positions)
-        self.length = record.positions_at
+    def _expect_moves(self) -> None:
+        in_state = join([update.cells for update in self.sweep.updates if not update.leave])
+        self.record.unmoved = np.intersect1d(continuous_cells(self.model.posterior), in_state)
 
-    def _other_release(self) -> BugsError:
-        return BugsError(
-            f"these chains cannot go on here: pybugs {self.record.release} left them, and this"
-            f" installation ({__version__}) lays out its samplers' state differently. Their"
-            f" {self.record.length:,} draws each can still be read with `pybugs summary` or"
-            " pybugs.load. For more draws, use the installation that made them, or sample again."
+    def _take_over(self) -> None:
+        """Go on with chains whose samplers another release tuned: warm up from their last draws."""
+        record, old = self.record, self.chains
+        note = (
+            f"pybugs {record.release} made the first {record.length:,} draws of each chain;"
+            f" this installation ({__version__}) warmed up again before it went on"
         )
+        self.chains = Chains(len(old.all), [self.settings.seed, record.length], Memory(), old.jobs)
+        self.chains.on_tick = old.on_tick
+        pairs = zip(cycle(record.inits or [{}]), record.last_draws())
+        self._warm_up([given | last for given, last in pairs])
+        counts = np.zeros((len(old.all), record.length, len(self.sweep.divergence_cells)))
+        counts[:, :, 0] = record.extras[DIVERGENCES].draws.sum(axis=2)
+        record.extras[DIVERGENCES] = Trace(counts, record.length)
+        for chain, work, own in zip(self.chains.all, record.extras[WORK_DONE].draws, counts):
+            chain.state[[WORK, self.sweep.earlier_divergences]] = work[-1, 0], own[-1, 0]
+        if record.unknowns_order != self.model.unknowns_order:
+            record.extras.pop(UNKNOWNS, None)
+        self._expect_moves()
+        self.length = record.length
+        self.mark()
+        record.note(note)
 
     def _choose_columns(self) -> None:
         record, variables = self.record, self.model.graph.variables
@@ -127,7 +139,7 @@ class Runner:
         unknowns = self.model.posterior.cells
         wanted = self.settings.criteria or len(unknowns) <= _FEW_UNKNOWNS
         if wanted and not np.isin(unknowns, join(parts)).all():
-            extras[UNKNOWNS] = unknowns
+            extras[UNKNOWNS], record.unknowns_order = unknowns, self.model.unknowns_order
         if not record.length:
             chains = self.settings.chains
             record.extras = {key: Trace.empty(chains, len(cells)) for key, cells in extras.items()}

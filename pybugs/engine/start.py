@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property
 
@@ -26,7 +26,10 @@ class Starts:
         self.posterior, self.graph, self.cells = posterior, posterior.graph, posterior.cells
         self._guesses = Guesses(posterior)
 
-    def find(self, inits: Mapping[str, np.ndarray], random: np.random.Generator) -> np.ndarray:
+    def find(
+        self, inits: Mapping[str, np.ndarray], random: np.random.Generator,
+        warn: Callable[[str], object] = lambda _: None,
+    ) -> np.ndarray:  # fmt: skip
         """Values for `cells`. Those in `inits` give way only if nothing else helps."""
         guesses, graph = self._guesses, self.graph
         given = given_values(graph, guesses.memory, guesses.cells, inits)
@@ -47,10 +50,8 @@ class Starts:
         blamed = guesses.above(trial.broken) & is_given
         cells = graph.shown(guesses.cells[blamed if blamed.any() else is_given])
         lost = [v.name for v in graph.variables.values() if np.isin(v.cells, cells).any()]
-        found = self.find({name: inits[name] for name in inits if name not in lost}, random)
-        warning = f"the starting values of {', '.join(lost)} were not used: {node} was impossible"
-        if warning not in graph.scope.warnings:
-            graph.scope.warnings.append(warning)
+        found = self.find({name: inits[name] for name in inits if name not in lost}, random, warn)
+        warn(f"the starting values of {', '.join(lost)} were not used: {node} was impossible")
         return found
 
     def _repaired(self, trial: Trial, phases: Phases, random: np.random.Generator) -> Trial:

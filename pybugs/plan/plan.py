@@ -47,6 +47,7 @@ class Sweep:
     program: np.ndarray
     repeats: int  # a cell: how often the program makes its updates
     inner: list[InnerChain]
+    earlier_divergences: int  # a cell: how many there were before the chain took up this sweep
 
     @property
     def blocks(self) -> list[BlockTuner]:
@@ -65,10 +66,8 @@ class Sweep:
     def divergence_cells(self) -> np.ndarray:
         """Counters since warm-up. With Gibbs sweeps between, a divergence is a mere rejection."""
         counters = [block.sampler.control[nuts.DIVERGENCES] for block in self.blocks]
-        return np.array([] if INTERLEAVED in self.strategy else counters, np.int64)
-
-    def divergences(self, state: np.ndarray) -> int:
-        return int(state[self.divergence_cells].sum())
+        own = [] if INTERLEAVED in self.strategy else counters
+        return np.array([self.earlier_divergences, *own], np.int64)
 
 
 class Plan:
@@ -130,11 +129,12 @@ class Plan:
                 own = [*cuts, *refresh, bind(repeat, program=inner[-1].program, times=length)]
             everything += updates
             items += own
-        repeats = int(self.memory.allocate(1, KNOWN, 1.0)[0])
+        repeats, earlier = (int(self.memory.allocate(1, KNOWN, value)[0]) for value in (1.0, 0.0))
         program = self.linker.program(
             [bind(repeat, program=self.linker.program(items), times=repeats)]
         )
-        return Sweep(strategy, everything, self.linker.program(enter), program, repeats, inner)
+        entry = self.linker.program(enter)
+        return Sweep(strategy, everything, entry, program, repeats, inner, earlier)
 
     def output(self, sweep: Sweep, cells: np.ndarray) -> np.ndarray:
         """The program that makes these cells current after a sweep, simulating where it must."""

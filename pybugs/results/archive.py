@@ -24,7 +24,7 @@ from pybugs.errors import BugsError, Source
 FORMAT = 1
 _PLAIN = (
     "release", "notes", "improper", "overflowed", "length", "goal", "finished", "stuck", "seconds",
-    "cpu_seconds", "positions_at",
+    "cpu_seconds", "positions_at", "unknowns_order",
 )  # fmt: skip
 
 

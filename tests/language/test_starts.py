@@ -9,10 +9,12 @@ NA = np.nan
 def start(code, data=None, inits=None, seed=1):
     model = pybugs.Model(code, data)
     given = {name: np.array(value, float) for name, value in (inits or {}).items()}
-    values = model.posterior.memory.value.copy()
-    values[model.starts.cells] = model.starts.find(given, np.random.default_rng(seed))
+    values, warnings = model.posterior.memory.value.copy(), []
+    values[model.starts.cells] = model.starts.find(
+        given, np.random.default_rng(seed), warnings.append
+    )
     found = {name: values[variable.cells] for name, variable in model.graph.variables.items()}
-    return found | {"warnings": model.graph.scope.warnings}
+    return found | {"warnings": warnings}
 
 
 @pytest.mark.parametrize(
@@ -73,6 +75,17 @@ def test_given_values_that_contradict_each_other_give_way_with_a_warning():
     found = start(BINOMIAL, {"y": [1, 2]}, {"k": [40, 1], "N": 5})
     assert found["k"].max() <= found["N"]
     assert "were not used" in found["warnings"][0]
+
+
+def test_only_the_run_that_dropped_starting_values_warns_of_it(caplog):
+    model = pybugs.Model(BINOMIAL, {"y": [1, 2]})
+    assert "were not used" in model.sample(10, inits={"k": [40, 1], "N": 5}, seed=1).warnings[0]
+    assert "were not used" in caplog.text
+    assert "were not used" not in str(model.sample(10, seed=1).warnings)
+
+
+def test_an_index_starts_inside_its_array():
+    assert start("z ~ dpois(200)  y ~ dnorm(m[z + 1], 1)", {"y": 1, "m": [1, 2, 4]})["z"] <= 2
 
 
 @pytest.mark.parametrize(

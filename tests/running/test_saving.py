@@ -3,6 +3,7 @@ import json
 import pickle
 import shutil
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -139,6 +140,35 @@ def test_files_of_format_1_still_open(name, tmp_path, monkeypatch):
     assert fit.seed == 1 and fit.summary()["y[1]"]["mean"] == 1
     assert fit.unknown_draws().shape == (2, 8, 3)
     monkeypatch.setattr(runner, "__version__", "99")
-    with pytest.raises(pybugs.BugsError, match="8 draws each can still be read"):
-        fit.extend(10)
-    assert fit.length == 8 and not fit.interrupted
+    fit.extend(2000, quiet=True)
+    np.testing.assert_array_equal(fit["b"][:, :8].ravel(), expected[:, 2])
+    assert fit.converged and "warmed up again" in fit.warnings[0]
+    assert (fit.record.per_draw(record.WORK_DONE) > 0).all()
+    slope = fit.summary()["b"]
+    assert abs(slope["mean"] - 17.6 / 17.2) < 4 * slope["mcse"]  # least squares
+
+
+def test_a_later_release_resumes_a_run_and_then_goes_on_exactly(line, tmp_path, monkeypatch):
+    line.sample(30, seed=1, monitor="sigma", out=tmp_path / "fit.nc", quiet=True)
+    monkeypatch.setattr(runner, "__version__", "99")
+    unbroken = pybugs.load(tmp_path / "fit.nc").extend(40, quiet=True)
+    pybugs.resume(tmp_path / "fit.nc", 50, quiet=True)
+    assert_same(pybugs.resume(tmp_path / "fit.nc", 70, quiet=True), unbroken)
+    assert unbroken.unknown_draws().shape == (4, 70, 3)
+
+
+def test_unknowns_in_another_order_are_not_misread(line):
+    fit = line.sample(30, seed=1, monitor="sigma", quiet=True)
+    expected = fit.unknown_draws().copy()
+    fit.record.extras[record.UNKNOWNS].values[:] = expected[:, :, ::-1]
+    fit.record.unknowns_order = "another"
+    np.testing.assert_array_equal(fit.unknown_draws(), expected)
+
+
+def test_draws_that_cannot_be_made_again_are_not_replaced_by_others(line, monkeypatch):
+    monkeypatch.setattr(record, "ALWAYS_TRACED_CELLS", 2)
+    monkeypatch.setattr(record, "MOST_TRACED_CELLS", 2)
+    fit = line.sample(30, seed=1, quiet=True)
+    fit.record.settings = replace(fit.settings, seed=2)  # stands for other samplers
+    with pytest.raises(pybugs.BugsError, match="only a running summary of mu"):
+        fit["mu"]

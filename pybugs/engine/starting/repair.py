@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from pybugs.algebra.expr import Expr, add, const, load
-from pybugs.algebra.logic import where
+from pybugs.algebra.logic import require, where
 from pybugs.algebra.memory import KNOWN
 from pybugs.algebra.steps import Plate, Term
-from pybugs.algebra.traverse import addends
+from pybugs.algebra.traverse import addends, walk
 from pybugs.algebra.workspace import Workspace
 from pybugs.kernels.program import Linker, bind
 from pybugs.kernels.state import new_state
@@ -88,9 +89,18 @@ class Repair:
         return not fewest
 
 
+def _index_guards(log_density: Expr) -> Iterator[Expr]:
+    """An unknown index must lie in its array; where only one branch reads it, that decides."""
+    for part in walk(log_density, enter=lambda part: part.op not in ("where", "fold")):
+        if part.op == "pick":
+            for index, extent in zip(part.args[::2], part.args[1::2]):
+                yield from (require(index >= 1), require(index <= extent))
+
+
 def _violation(log_density: Expr, weight: Expr) -> Expr:
     """0 where the density is positive; else -weight, less the distances by which guards fail."""
     gaps = []
+    log_density = add(log_density, *_index_guards(log_density))
     for guard in (part for part in addends(log_density) if part.op == "require"):
         test = guard.args[0]
         while test.op in ("either", "negation"):
