@@ -11,11 +11,12 @@ from pybugs.algebra.ragged import join
 from pybugs.algebra.workspace import Workspace
 from pybugs.errors import BugsError
 from pybugs.graph import forms  # noqa: F401  (it registers cut and the like)
-from pybugs.graph.checks import check_family, check_indices
+from pybugs.graph.checks import check_family
 from pybugs.graph.cycles import resolve_cycles
 from pybugs.graph.family import Family
 from pybugs.graph.fields import with_fields
 from pybugs.graph.graph import Graph
+from pybugs.graph.indices import check_indices
 from pybugs.graph.nodes import define_deviance
 from pybugs.graph.placing import Placer
 from pybugs.graph.relating import readings_of, relate

@@ -6,10 +6,8 @@ import numpy as np
 
 from pybugs.algebra.elementary import is_whole
 from pybugs.algebra.expr import TINY, Expr
-from pybugs.algebra.logic import maximum, minimum
 from pybugs.algebra.tensor import Tensor
 from pybugs.algebra.traverse import evaluate
-from pybugs.errors import BugsError
 from pybugs.graph.family import Condition, Family
 from pybugs.graph.graph import Graph
 from pybugs.graph.scope import Scope
@@ -48,34 +46,6 @@ def check_family(graph: Graph, family: Family) -> None:
         scope.warnings.append(
             f"{place}: {fraction}, so {entry.name} uses gamma functions for factorials"
         )
-
-
-def check_indices(graph: Graph) -> None:
-    """A node that is used as an index must be whole, and should keep within the array."""
-    scope, memory = graph.scope, graph.memory
-    if not scope.indices:
-        return
-    low, high, real = np.ones(memory.size), np.ones(memory.size), np.zeros(memory.size, bool)
-    for family in graph.families:
-        if not family.layout.shape:
-            real[family.cells] = not (family.distribution.discrete or family.observed.any())
-            first, last = family.distribution.ends(family.arguments)
-            ends = maximum(first, family.bounds[0]), minimum(last, family.bounds[1])
-            for table, end in zip((low, high), ends):
-                if end.op == "const" and not family.observed.any():
-                    table[family.cells] = np.nan_to_num(end.data, posinf=1)
-    for array, slot, frame, cells, extent in scope.indices:
-        if real[cells].any():
-            row = int(np.argmax(real[cells]))
-            reason = f"{graph.label(cells[row])} is continuous, so it is no index; round it"
-            raise BugsError(reason, slot.place, frame.note(row))
-        if (outside := (low[cells] < 1) | (high[cells] > extent)).any():
-            cell = cells[np.argmax(outside)]
-            value = number(low[cell] if low[cell] < 1 else high[cell])
-            scope.warnings.append(
-                f"{slot.place}: {graph.label(cell)} can be {value}, but this index of {array.name} "
-                f"runs from 1 to {extent}; other values count as impossible"
-            )
 
 
 def _name(graph: Graph, family: Family, row: int) -> str:

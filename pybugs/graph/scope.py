@@ -15,7 +15,7 @@ from pybugs.algebra.expr import Expr, const, wrap
 from pybugs.algebra.memory import KNOWN, UNDEFINED
 from pybugs.algebra.ragged import expand_rows
 from pybugs.algebra.tensor import MAX_ELEMENTS, Tensor
-from pybugs.algebra.traverse import distinct_rows, evaluate, mixed
+from pybugs.algebra.traverse import addends, distinct_rows, evaluate, mixed
 from pybugs.algebra.workspace import Workspace
 from pybugs.errors import BugsError, suggestion
 from pybugs.graph.variables import Frame, Variable, counted, label, number
@@ -53,6 +53,19 @@ class Selection:
     unknown: dict[int, Expr]  # by axis, a value for each row
 
 
+@dataclass(frozen=True)
+class UnknownIndex:
+    """An index that is a node plus a constant."""
+
+    array: Name
+    frame: Frame
+    chosen: Selection
+    first: np.ndarray  # the cell that each element reads where its unknown indices are 1
+    axis: int
+    cells: np.ndarray  # of the node, in each row
+    offsets: np.ndarray
+
+
 class Scope:
     def __init__(self, space: Workspace, defined: set[str], given: set[str]) -> None:
         self.space, self.defined, self.given = space, defined, given
@@ -61,8 +74,7 @@ class Scope:
         # Reads of cells that nothing had defined yet; a later statement still may.
         self._doubtful: list[tuple[Name, Frame, np.ndarray, np.ndarray]] = []
         self._frames: dict[tuple[Loop, ...], Frame] = {(): Frame()}
-        # Nodes that serve as indices: the array, the slot, its rows, their cells and the extent.
-        self.indices: list[tuple[Name, Node, Frame, np.ndarray, int]] = []
+        self.indices: list[UnknownIndex] = []
         self.bound: list[np.ndarray] = []  # the cells of bound variables, like x in F(x)
         self.deferred: list[Callable[[Any], None]] = []  # definitions that need the whole graph
         self.reports: list[tuple[Apply, np.ndarray]] = []  # cells that no density may read
@@ -292,7 +304,7 @@ class Scope:
         chosen = self.select(node, frame, extents)
         cells, blank = self.addresses(node, frame, chosen), chosen.blank
         if chosen.unknown:
-            self._note_indices(node, frame, chosen)
+            self._note_indices(node, frame, chosen, cells)
             strides = [int(np.prod(extents[axis + 1 :])) for axis in chosen.unknown]
             pairs = [(blank.spread(i), wrap(extents[axis])) for axis, i in chosen.unknown.items()]
             return blank.like(pick(cells, strides, [arg for pair in pairs for arg in pair]))
@@ -300,14 +312,16 @@ class Scope:
             self._doubtful.append((node, frame, blank.row[undefined], cells[undefined]))
         return blank.like(memory.read(cells))
 
-    def _note_indices(self, node: Name, frame: Frame, chosen: Selection) -> None:
+    def _note_indices(self, node: Name, frame: Frame, chosen: Selection, first: np.ndarray) -> None:
         """Check the rows in which an index that is partly unknown is known."""
         memory = self.space.memory
         for axis, index in chosen.unknown.items():
-            slot = node.slots[axis]
-            if slot and index.op == "load":
-                cells = np.broadcast_to(index.data, frame.count)
-                self.indices.append((node, slot, frame, cells, self.extents(node)[axis]))
+            parts = [part for part in addends(index) if part.op != "const"]
+            if len(parts) == 1 and parts[0].op == "load":
+                cells = np.broadcast_to(parts[0].data, frame.count)
+                offset = sum(part.data for part in addends(index) if part.op == "const")
+                offsets = np.broadcast_to(offset, frame.count)
+                self.indices.append(UnknownIndex(node, frame, chosen, first, axis, cells, offsets))
                 known = np.flatnonzero(memory.kind[cells] == KNOWN)
                 if 0 < len(known) < frame.count:
                     part = frame.take(known)

@@ -92,8 +92,22 @@ def test_an_unknown_lag_makes_no_cycle():
 
 def test_an_index_that_can_leave_its_array():
     code = "for (i in 1:2) { z[i] ~ dbern(0.5)  y[i] ~ dnorm(m[z[i]], 1) }"
-    assert "z[1] can be 0" in build(code, {"m": [1, 2]}).scope.warnings[0]
+    assert "z[1] can be 0" in refusal(code, {"m": [1, 2]})
     assert "no m[0] (z[2] is 0)" in refusal(code, {"m": [1, 2], "z": [np.nan, 0]})
+    guarded = code.replace("m[z[i]]", "ifelse(z[i], m[z[i]], 0)")
+    assert not build(guarded, {"m": [1, 2]}).scope.warnings
+    unbounded = code.replace("dbern(0.5)", "dpois(1)").replace("z[i]]", "z[i] + 1]")
+    assert "z[1] can be 2" in build(unbounded, {"m": [1, 2]}).scope.warnings[0]
+
+
+@pytest.mark.parametrize("m", [[1, 2], [1, 2, np.nan]])
+def test_a_category_without_a_cell_is_refused_unless_it_has_no_weight(m):
+    code = "z ~ dcat(p[])  y ~ dnorm(m[z], 1)"
+    assert "z can be 3" in refusal(code, {"m": m, "p": [1, 1, 1]})
+    assert "z can be 3" in refusal(code + " p[1:3] ~ ddirch(a[])", {"m": m, "a": [1, 1, 1]})
+    assert not build(code, {"m": m, "p": [1, 1, 0]}).scope.warnings
+    computed = code + " q ~ dbeta(1, 1)  p[1] <- q  p[2] <- 1 - q  p[3] <- step(q - 2)"
+    assert "count as impossible" in build(computed, {"m": m}).scope.warnings[0]
 
 
 def test_bounds_on_each_cell_of_a_vector():
