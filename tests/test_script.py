@@ -115,6 +115,28 @@ def test_the_command_samples_the_posterior():
     assert abs(mu.mean() - 2) < 4 * 0.5 / np.sqrt(len(mu))
 
 
+def test_penalties_and_deviances_are_pooled_over_the_chains():
+    means = "".join(f"monitor {node}, type(mean)\n" for node in ("pD", "popt", "deviance"))
+    run(f"load dic\n{START}monitor pD\n{means}update 40000\ncoda *")
+    assert Path("CODAindex0.txt").read_text() == "pD 1 40000\n"
+    trace = np.loadtxt("CODAchain0.txt")[:, 1]
+    # The posterior is N(2, 1/4), and has variance 1/3 without one observation.
+    error = 2 * trace.std() / np.sqrt(len(trace))  # allowing for autocorrelation
+    assert abs(trace.mean() - 3 / 4) < 4 * error
+    labels, figures = zip(*map(str.split, Path("CODAtable0.txt").read_text().splitlines()))
+    assert labels == ("Y[1,1]", "Y[2,1]", "Y[2,2]") * 3
+    pd, popt, deviance = np.array(figures, float).reshape(3, 3)
+    assert pd.sum() == pytest.approx(trace.mean())
+    assert abs(popt[1] - 2 / 3) < 8 * error  # of the observation whose weights are mildest
+    expected = np.log(2 * np.pi) + (np.array([1, 2, 5]) - 2) ** 2 + 1 / 4
+    assert (abs(deviance - expected) < 4 * 2 * 3 / np.sqrt(2 * len(trace))).all()
+
+
+def test_penalties_that_do_not_exist_are_skipped(caplog):
+    run(START.replace("(2)", "(1)") + "monitor mu\nmonitor pD\nupdate 5\ncoda *")
+    assert "need at least 2" in caplog.text and not Path("CODAchain0.txt").exists()
+
+
 def test_scripts_run_others_and_change_folder():
     Path("sub").mkdir()
     Path("sub/rest.cmd").write_text("monitor mu # mean\nupdate 5\ncoda *\nsamplers to s.txt\n")

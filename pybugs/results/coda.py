@@ -48,17 +48,19 @@ def write_coda(fit: Fit, stem: str | os.PathLike[str] = "CODA") -> list[Path]:
     return write_series(series, os.fspath(stem))
 
 
-def write_series(series: Sequence[Series], stem: str) -> list[Path]:
+def write_series(series: Sequence[Series], stem: str, pooled: bool = False) -> list[Path]:
+    """Series that are `pooled` over the chains go to STEMindex0.txt and STEMchain0.txt."""
     ends = np.cumsum([one.draws.shape[1] for one in series]).tolist()
     index = (f"{x.label} {start + 1} {end}\n" for x, start, end in zip(series, [0, *ends], ends))
-    chains = {f"chain{k + 1}": _chain_text(series, k) for k in range(len(series[0].draws))}
-    return _write({"index": index, **chains}, stem)
+    numbers = enumerate(range(len(series[0].draws)), start=0 if pooled else 1)
+    chains = {f"chain{number}": _chain_text(series, k) for number, k in numbers}
+    return _write({"index0" if pooled else "index": index, **chains}, stem)
 
 
-def write_tables(rows: Sequence[tuple[str, np.ndarray]], stem: str) -> list[Path]:
+def write_tables(rows: Sequence[tuple[str, np.ndarray]], stem: str, first: int = 1) -> list[Path]:
     """Write STEMtable1.txt, ... from labels that have one figure for each chain."""
     tables = {
-        f"table{k + 1}": [f"{label} {r_numbers(str(figures[k]))}\n" for label, figures in rows]
+        f"table{k + first}": [f"{label} {r_numbers(str(figures[k]))}\n" for label, figures in rows]
         for k in range(len(rows[0][1]))
     }
     return _write(tables, stem)

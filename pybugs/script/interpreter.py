@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -23,9 +22,6 @@ from pybugs.script.run import REDUCTIONS, Run, write_text
 MOST_SCRIPTS = 1000  # that one script may run, itself and through others
 MOST_NESTING = 32
 IGNORED = ("load", "unload", "list", "set factory")
-PENALTIES = ("pD", "popt")
-
-log = logging.getLogger("pybugs")
 
 
 def run_script(
@@ -151,12 +147,9 @@ class _Interpreter:
 
     def _monitor(self, command: Command) -> None:
         node, kind = _node(command), command.options.get("type", "trace")
-        if node in PENALTIES and node not in self.run.model.graph.variables:
-            log.warning("warning: %s is not monitored; `pybugs run --criteria` gives DIC", node)
-        elif kind in ("trace", *REDUCTIONS):
-            self.run.watch(node, kind, command.count("thin"))
-        else:
+        if kind not in ("trace", *REDUCTIONS):
             raise BugsError(f"a monitor's type is trace, {' or '.join(REDUCTIONS)}, not {kind}")
+        self.run.watch(node, kind, command.count("thin"))
 
     def _monitor_clear(self, command: Command) -> None:
         self.run.unwatch(_node(command), command.options.get("type", "trace"))

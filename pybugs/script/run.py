@@ -23,6 +23,7 @@ from pybugs.errors import BugsError
 from pybugs.fit import Fit
 from pybugs.results.coda import Series, by_column, write_series, write_tables
 from pybugs.results.files import atomic, check_writable
+from pybugs.script.pooled import POOLED, PooledFigures, check_pooled
 
 # Samplers tune during warm-up only, so even a script with no burn-in gets this much.
 LEAST_WARMUP = 1000
@@ -42,6 +43,7 @@ class Watch:
     kind: str
     start: int
     thin: int
+    pooled: bool = False  # over the chains, as are the monitors of JAGS's dic module
 
 
 @dataclass
@@ -57,10 +59,20 @@ class Run:
 
     def watch(self, node: str, kind: str, thin: int) -> None:
         graph = self.model.graph
-        if node != "deviance" and (graph.memory.kind[graph.select(node)[1]] == UNDEFINED).all():
+        pooled = (node, kind) in POOLED and node not in graph.scope.defined | graph.scope.given
+        if pooled:
+            try:
+                check_pooled(self.model, node, len(self.inits))
+            except BugsError as error:  # JAGS too goes on without such a monitor
+                log.warning("warning: %s is not monitored: %s", node, error.reason)
+                return
+        elif node == "popt" and node not in graph.variables:
+            log.warning("warning: popt is not monitored: it needs type(mean)")
+            return
+        elif node != "deviance" and (graph.memory.kind[graph.select(node)[1]] == UNDEFINED).all():
             raise BugsError(f"{node} cannot be monitored, since nothing defines it")
         if not any((watch.node, watch.kind) == (node, kind) for watch in self.watches):
-            self.watches.append(Watch(node, kind, self.iteration, thin))
+            self.watches.append(Watch(node, kind, self.iteration, thin, pooled))
 
     def unwatch(self, node: str, kind: str) -> None:
         self.watches = [w for w in self.watches if (w.node, w.kind) != (node, kind)]
@@ -109,10 +121,12 @@ class Run:
         traced = traced or unwritten
         start = min((watch.start for watch in traced), default=self.iteration)
         step = math.gcd(*(math.gcd(watch.thin, watch.start - start) for watch in traced)) or 1
+        named = [watch.node for watch in wanted if not watch.pooled]
         fit = self.model.sample(
             max(1, math.ceil((self.iteration - start) / step)),
             warmup=max(start, LEAST_WARMUP), chains=len(self.inits), thin=step, inits=self.inits,
-            monitor=list(dict.fromkeys(watch.node for watch in wanted)), **self.settings,
+            monitor=list(dict.fromkeys(named)) or ["deviance"],
+            criteria=len(named) < len(wanted), **self.settings,
         )  # fmt: skip
         for write in self._writers:
             write(_Draws(fit, start, step, len(self.inits)))
@@ -130,10 +144,12 @@ class _Draws:
     step: int
     chains: int
 
-    def series(self, watch: Watch, end: int) -> Iterator[Series]:
+    def kept(self, watch: Watch, end: int) -> np.ndarray:
         kept = np.arange(watch.start - self.start, end - self.start, watch.thin) // self.step
-        if self.fit.interrupted:
-            kept = kept[kept < self.fit.length]
+        return kept[kept < self.fit.length] if self.fit.interrupted else kept
+
+    def series(self, watch: Watch, end: int) -> Iterator[Series]:
+        kept = self.kept(watch, end)
         for label, draws in by_column(self.fit, watch.node) if kept.size else ():
             # A model with no unknowns has one draw, which stands for all.
             values = np.broadcast_to(draws.take(kept, 1, mode="clip"), (self.chains, kept.size))
@@ -144,11 +160,26 @@ class _Draws:
 
 
 def _write_coda(draws: _Draws, watches: list[Watch], end: int, stem: str) -> None:
-    found = [(watch.kind, series) for watch in watches for series in draws.series(watch, end)]
+    found = [(w.kind, series) for w in watches if not w.pooled for series in draws.series(w, end)]
     if traces := [series for kind, series in found if kind == "trace"]:
         write_series(traces, stem)
     if rows := [(x.label, REDUCTIONS[kind](x.draws)) for kind, x in found if kind != "trace"]:
         write_tables(rows, stem)
+    if pooled := [watch for watch in watches if watch.pooled and draws.kept(watch, end).size]:
+        _write_pooled(draws, pooled, end, stem)
+
+
+def _write_pooled(draws: _Draws, watches: list[Watch], end: int, stem: str) -> None:
+    figures, rows = PooledFigures(draws.fit), list[tuple[str, np.ndarray]]()
+    for watch in watches:
+        kept = draws.kept(watch, end).clip(max=draws.fit.length - 1)
+        if watch.kind == "trace":
+            trace = Series(watch.node, figures.trace(kept)[None], watch.start + 1, watch.thin)
+            write_series([trace], stem, pooled=True)
+        else:
+            rows += zip(figures.labels, figures.means(watch.node, kept)[:, None])
+    if rows:
+        write_tables(rows, stem, first=0)
 
 
 def write_text(path: Path, text: str) -> None:
