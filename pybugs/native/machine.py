@@ -3,12 +3,25 @@
 from __future__ import annotations
 
 import threading
-from functools import cache
+from functools import cache, cached_property
+from typing import Any, TypeVar
 
 import llvmlite
 import llvmlite.binding as llvm
 
+Value = TypeVar("Value")
 LOCK = threading.RLock()  # LLVM's global context serves one thread at a time
+
+
+class once(cached_property[Value]):
+    """A cached property that threads cannot compute twice, which would free code that is in use.
+
+    From Python 3.12, `cached_property` has no lock of its own.
+    """
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        with LOCK:
+            return super().__get__(instance, owner)
 
 
 @cache

@@ -10,7 +10,7 @@ import ctypes
 import hashlib
 import logging
 from collections.abc import Callable, Iterator
-from functools import cache, cached_property
+from functools import cache
 from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeAlias
@@ -52,7 +52,7 @@ class Routine:
         self.symbol = f"{function.__module__}.{function.__name__}".replace(".", "_")
         self.kinds = {k: v for k, v in function.__annotations__.items() if k != "return"}
 
-    @cached_property
+    @machine.once
     def _numba_type_(self) -> Any:
         from pybugs.native import compiler
 
@@ -71,7 +71,7 @@ class Routine:
             elif found not in seen:
                 yield from found._globals(seen)
 
-    @cached_property
+    @machine.once
     def _loaded(self) -> machine.Loaded:
         digest = hashlib.sha256(machine.fingerprint().encode() + _toolchain())
         for used in self._globals(set()):
@@ -84,27 +84,26 @@ class Routine:
             elif isinstance(used, int | float | tuple):
                 digest.update(repr(used).encode())
         key = f"{self.symbol}-{digest.hexdigest()[:24]}"
-        with machine.LOCK:
-            stored = disk.read(key)
-            if stored is None:
-                _announce_compiling()
-                from pybugs.native import compiler
+        stored = disk.read(key)
+        if stored is None:
+            _announce_compiling()
+            from pybugs.native import compiler
 
-                stored = compiler.build(self._numba_type_, self.symbol, list(self.kinds.values()))
-                disk.write(key, stored)
-            return machine.Loaded(stored)
+            stored = compiler.build(self._numba_type_, self.symbol, list(self.kinds.values()))
+            disk.write(key, stored)
+        return machine.Loaded(stored)
 
-    @cached_property
+    @machine.once
     def address(self) -> int:
         """The entry with C's convention; it returns a double."""
         return self._loaded.address(self.symbol)
 
-    @cached_property
+    @machine.once
     def step_address(self) -> int:
         """The entry that a program calls, with its arguments in a table."""
         return self._loaded.address(f"{self.symbol}_step")
 
-    @cached_property
+    @machine.once
     def _from_python(self) -> Any:
         types = (_C_TYPES.get(kind, ctypes.c_void_p) for kind in self.kinds.values())
         return ctypes.CFUNCTYPE(ctypes.c_double, *types)(self.address)

@@ -8,14 +8,13 @@ problem has a record: where its program starts, then where each of its lists of 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from pybugs.algebra.ragged import join, starts_of
 from pybugs.native import WORK, Cells, Ints, Routine, routine, run, shift
-from pybugs.native.machine import Loaded, assemble
+from pybugs.native.machine import Loaded, assemble, once
 
 
 class Closure(Routine):
@@ -33,7 +32,7 @@ class Closure(Routine):
         self.records = join([offsets[:-1], *records, programs.ravel()])
         self.records[offsets[:-1]] = offsets[-1] + starts - offsets[:-1]
 
-    @cached_property
+    @once
     def _loaded(self) -> Loaded:
         return Loaded(
             assemble(f"""

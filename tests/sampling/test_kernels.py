@@ -1,5 +1,8 @@
 """Machine code against numpy and scipy."""
 
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from scipy import special as reference
@@ -13,7 +16,8 @@ from pybugs.algebra.traverse import evaluate
 from pybugs.kernels.emit import Output
 from pybugs.kernels.program import Linker, Loop
 from pybugs.kernels.state import new_state
-from pybugs.native import run
+from pybugs.native import Routine, run
+from pybugs.samplers.sweeps import repeat
 
 BITS = np.random.SFC64(1)
 ODD = np.array([np.nan, np.inf, -np.inf, 0.0, -1.0])
@@ -96,3 +100,14 @@ def test_an_unknown_index_cannot_read_outside_its_array(index, count):
     picked = pick(table[0], (1,), (load(indices), const(3)))
     assert np.isnan(execute(memory, [Term(indices, picked)])[0])
     assert np.isnan(evaluate(picked, memory.value)).all()
+
+
+def test_threads_that_first_call_a_routine_together_share_its_code():
+    fresh, ready = Routine(repeat.function), threading.Barrier(8)
+
+    def address(_):
+        ready.wait()
+        return fresh.address
+
+    with ThreadPoolExecutor(8) as pool:
+        assert set(pool.map(address, range(8))) == {fresh.address}
