@@ -46,11 +46,15 @@ class Showing:
 
     @classmethod
     def taken_from(cls, options: dict[str, Any]) -> Showing:
-        """Remove these options from a command's, and refuse files that could not be written."""
+        """Remove these options from a command's, and refuse now what would fail after sampling."""
         from pybugs.results.files import check_writable
 
         options["criteria"] |= bool(options["log_ml"] or options["thorough"])
         showing = cls(*(options.pop(field.name) for field in fields(cls)))
+        if showing.log_ml:
+            from pybugs.criteria.figures import methods_named
+
+            methods_named(showing.log_ml)
         if showing.coda is not None:
             check_writable(f"{showing.coda}index.txt")
         if showing.report:

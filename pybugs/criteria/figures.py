@@ -49,7 +49,7 @@ def criteria_of(
     `marginal` (figures without each observation's latent nodes) are by default done when cheap.
     `loss_weight` is Gelfand and Ghosh's k.
     """
-    chosen = _methods(methods)
+    chosen = methods_named(methods)
     if not 0 < loss_weight < math.inf:
         raise BugsError(f"loss_weight must be above 0, not {loss_weight}")
     observations, sample = (
@@ -86,7 +86,7 @@ def criteria_of(
     return found
 
 
-def _methods(given: str | Sequence[str]) -> list[str]:
+def methods_named(given: str | Sequence[str]) -> list[str]:
     names = [n.replace("-", "_") for n in (given.split(",") if isinstance(given, str) else given)]
     for name in names:
         if name not in (*METHODS, "all"):

@@ -158,6 +158,15 @@ array_function(
     arguments=("x", "xs", "ys"),
     has_tables=True,
 )
+function(
+    "weight",
+    "x: as in MultiBUGS, w has no effect, and a warning says so",
+    lambda x, w: x,
+    caution=lambda x, w: (
+        "weight(x, w) is just x, as in MultiBUGS; to weight an observation, write"
+        " d ~ dloglik(w * logdensity.norm(y, mu, tau))"
+    ),
+)
 array_function("mexp", "the matrix exponential", lambda m: matrix_exponential(square(m)))
 array_function("matrix.pow", "a matrix to a fixed whole power", _matrix_power)
 array_function(

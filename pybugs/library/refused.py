@@ -25,7 +25,6 @@ REFUSED = {
     "dSystem dweib_dexp": _BY_HAND,
     "dexp.ext cdf.exp.ext pdf.exp.ext rel.exp.ext haz.exp.ext": _BY_HAND,
     "dgampois": "use dnegbin(r / (r + mean), r)",
-    "weight": "weight the log likelihood itself: d ~ dloglik(w * logdensity.norm(y, mu, tau))",
     "co.selection* jump.*": "multiply each coefficient by an indicator from dbern",
     "*.spline.c *.spline.d spline.pred.*": (
         "fix the knots and use cubic_spline, or inprod with a basis given as data"

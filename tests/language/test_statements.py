@@ -161,7 +161,7 @@ def test_slices_by_name():
         ("model { y ~ dnrom(0, 1) }", "did you mean dnorm"),
         ("model { y <- expit(1) }", "BUGS has ilogit"),
         ("model { y ~ dcat2(1) }", "not supported; use dcat"),
-        ("model { y <- weight(1, 2) }", "not supported; weight the log likelihood"),
+        ("model { y <- pkIVbol1(1, 2) }", "not supported; write the compartment model"),
         ("model { y[1:3] ~ dnorm(0, 1) }", "write a loop"),
         ("model { y ~ dhyper(5, 5, 8, 1) }", "two readings"),
         ("model { n ~ dpois(1)  y <- sum(x[1:n]) }", "n is unknown"),

@@ -43,6 +43,7 @@ SMOOTH = [
     ),
     ("abs", (W,), abs),
     ("pow", (V, W), np.power),
+    ("weight", (V, Fixed(W)), lambda x, w: x),
     ("logit", (V,), special.logit),
     ("ilogit", (W,), special.expit),
     ("phi", (W,), special.ndtr),

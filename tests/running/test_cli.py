@@ -51,6 +51,8 @@ def test_exit_statuses(invoke, files, tmp_path):
         assert invoke(*words).exit_code == 1
     for words in (["--draws", 0], ["--sampler", "best"], ["--seed", "x"], ["--unheard-of"]):
         assert invoke("run", *files, *words).exit_code == 2
+    misspelt = invoke("run", *files, "--log-ml", "chip", "--draws", 10**12)
+    assert "no method chip" in misspelt.stderr
     assert invoke("run").exit_code == invoke("walk").exit_code == 2
     assert "resume" in invoke("--help").stdout and "128,000" in invoke("run", "--help").stdout
 
