@@ -14,7 +14,8 @@ from pybugs.data.entry import MAX_FILE_BYTES, Group
 from pybugs.data.json_text import read_json
 from pybugs.errors import BugsError, Place, Source
 
-JSON_START = re.compile(r"\s*(\{|\[\s*[\[{])")
+# JSON has no comments or code fences, but its reader gives the clearer message about them.
+JSON_START = re.compile(r"(?:\s|(?:#|//|```).*+)*+(\{|\[\s*[\[{])")
 MODEL_START = re.compile(r"(?:\s|#.*+)*+(model)\s*\{")
 
 

@@ -25,7 +25,9 @@ def read_json(source: Source) -> list[Group]:
         found = json.loads(source.text, object_pairs_hook=unique, parse_int=float)
     except json.JSONDecodeError as error:
         place = Place(source, error.pos, error.pos + 1)
-        raise BugsError(f"not valid JSON: {error.msg.lower()}", place) from None
+        foreign = source.text.startswith(("#", "//", "/*", "```"), error.pos)
+        why = "it can hold no comments or code fences" if foreign else error.msg.lower()
+        raise BugsError(f"not valid JSON: {why}", place) from None
     except RecursionError:
         raise BugsError(f"{source.name}: brackets nest more than {MAX_NESTING} deep") from None
     objects = found if isinstance(found, list) else [found]

@@ -156,6 +156,7 @@ def test_tables_as_people_save_them(saved, text):
         ("site,x\na,1\nb,2\nTotal,3\n", "4:1", "labelled Total"),
         ("1,2\n3,4\n", "1:1", "no named values"),
         ('{"x": [1,\n 2,]}', "2:", "not valid JSON"),
+        ('// exported\n{"x": [1, 2]}', "1:1", "no comments"),
         ('{"y": 1,\n "x": [[1, 2], [3]]}', "2:3", "ragged"),
         ("model { x ~ dnorm(0, 1) }", "1:1", "this is a model"),
     ],
