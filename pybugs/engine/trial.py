@@ -33,6 +33,7 @@ class Trial:
     diverging: bool
     sound: bool  # false if a block's density could not be evaluated accurately
     finished: bool = True
+    strayed: bool = False  # whether, when it was given up, a chain had been in a mode of no mass
 
     @property
     def efficiency(self) -> float:
@@ -98,10 +99,11 @@ def try_sweep(
     works = np.array(chains.each(partial(trial.tune, range(_EARLY_WINDOWS))))
     if sweep.blocks and sweeps >= _FEWEST_TO_JUDGE_EARLY:
         now = np.array([chain.state[trial.recorded[-1]] for chain in chains.all])
-        early = float(np.median(works[~_leave_negligible_modes(chains, sweep, now, noise=3)]))
+        lost = _leave_negligible_modes(chains, sweep, now, noise=3)
+        early = float(np.median(works[~lost]))
         leapfrog = sum(block.sampler.leapfrog_cost for block in sweep.blocks)
         if not patient and early > _LABOURED * leapfrog:
-            return Trial(sweep, 0.0, early, diverging=False, sound=True, finished=False)
+            return Trial(sweep, 0.0, early, False, True, finished=False, strayed=bool(lost.any()))
     chains.each(partial(trial.tune, range(_EARLY_WINDOWS, len(_WINDOWS))))
     traces = np.stack(chains.each(trial.measure))
     judgeable = trial.length >= _SHORTEST_JUDGED

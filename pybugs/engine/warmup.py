@@ -28,7 +28,11 @@ def warm_up(plan: Plan, chains: Chains, sampler: str, sweeps: int) -> Sweep:
     """Choose and tune a sweep for chains whose unknowns have their starting values."""
     contest = _Contest(plan, chains, plan.sweep(sampler), sweeps)
     best = contest.run(sampler, patient=_has_selection(plan.sweep(sampler)))
+    if not best.finished and best.strayed:  # the effort may have gone into finding the mode
+        contest.start_from(best)
+        best = contest.run(sampler, patient=False)
     if not best.finished:
+        contest.start_from(best)
         gibbs = contest.run("gibbs", best.work / 4)
         best = gibbs if gibbs.efficiency > _HOPED_FOR / best.work else contest.run(sampler)
     if not best.sound and best.sweep.checks:
@@ -68,13 +72,17 @@ class _Contest:
         sweep = self.plan.sweep(strategy)
         return try_sweep(self.plan, self.chains, sweep, self.sweeps, self.judged, work, patient)
 
-    def against_gibbs(self, own: Trial) -> Trial:
-        if not own.sound:
-            return self.run("gibbs")
-        output = self.plan.output(own.sweep, self.cells)
+    def start_from(self, trial: Trial) -> None:
+        """Later trials begin where this one ended, since it may have found a better mode."""
+        output = self.plan.output(trial.sweep, self.cells)
         self.plan.linker.link()
         self.chains.each(lambda chain: run(chain.state, output))
         self.starts = [chain.state[self.cells] for chain in self.chains.all]
+
+    def against_gibbs(self, own: Trial) -> Trial:
+        if not own.sound:
+            return self.run("gibbs")
+        self.start_from(own)
         tuned = [chain.state.copy() for chain in self.chains.all]
         if not _has_selection(own.sweep):
             gibbs = self.run("gibbs", own.work)

@@ -381,3 +381,16 @@ def test_nothing_flows_back_through_a_cut():
     fit = pybugs.run(text, {"z": 0, "y": 3}, draws=5000, seed=1, quiet=True)
     assert_mean(fit["a"] ** 2, 0.5, "a")
     assert_mean((fit["m"] - 300 / 101) ** 2, 1 / 101 + 0.5 / 101**2, "m")
+
+
+def test_warm_up_keeps_a_mode_that_an_abandoned_trial_found():
+    """Most starts lead to plateaus. With this seed the first trial finds the mode, and gives up."""
+    text = """for (i in 1:5) { theta[i, 1:3] ~ dmnorm(mu[], P[,])
+      for (j in 1:7) { y[i, j] ~ dnorm(exp(theta[i, 1]) / (1 + (exp(theta[i, 2]) - 1) *
+        exp(-exp(theta[i, 3]) * x[j])), tau) } }
+    mu[1:3] ~ dmnorm(rep(0, 3), 1.0E-5 * R[,])
+    P[1:3, 1:3] ~ dwish(R[,], 3); tau ~ dgamma(0.001, 0.001)"""
+    x, random = np.linspace(100, 1600, 7), np.random.default_rng(1)
+    y = random.normal(random.normal(200, 30, (5, 1)) / (1 + 8 * np.exp(-0.003 * x)), 8)
+    fit = pybugs.run(text, {"x": x, "y": y, "R": 0.1 * np.eye(3)}, draws=200, seed=7, quiet=True)
+    assert (abs(fit["mu[3]"].mean(axis=1) - np.log(0.003)) < 0.5).all()
