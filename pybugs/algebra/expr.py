@@ -248,7 +248,9 @@ def add(*operands: Operand) -> Expr:
             elif len(factors) == 1 and _is_short_sum(factors[0]) and np.ndim(weight) == 0:
                 waiting += [mul(part, weight) for part in reversed(factors[0].args)]
             elif (key := frozenset(factors)) in terms:
-                terms[key] = (factors, terms[key][1] + weight, None)
+                # A guard is 0 or minus infinity, and is recognised only without a weight.
+                if not (term.op == "require" and terms[key][2] is term):
+                    terms[key] = (factors, terms[key][1] + weight, None)
             else:
                 terms[key] = (factors, weight, term)
     parts = [mul(*factors, w) if term is None else term for factors, w, term in terms.values()]

@@ -44,7 +44,14 @@ def _bounds(scope: Scope, family: Family, kinds: str) -> Bounds:
         if bound.kind in kinds:
             low = maximum(low, end(bound.low, -math.inf))
             high = minimum(high, end(bound.high, math.inf))
-    return low, high
+    if family.layout.shape or (low, high) == UNBOUNDED:
+        return low, high
+    # A bound that cuts nothing off, like I(0,) on dgamma, would only hide conjugacy.
+    first, last = family.distribution.ends(family.arguments)
+    return (
+        UNBOUNDED[0] if low.pure and (low <= first).equals(1) else low,
+        UNBOUNDED[1] if high.pure and (high >= last).equals(1) else high,
+    )
 
 
 def _check_renormalisable(family: Family, bounds: Bounds) -> None:

@@ -108,13 +108,16 @@ def _matrix_product(a: Tensor, b: Tensor) -> Tensor:
 def _repeat(x: Tensor, count: Tensor) -> Tensor:
     expect(count.expr.op == "const", "rep needs counts that the data fix")
     counts, x = np.broadcast_to(count.expr.data, count.count), by_column(x)
-    expect(((counts >= 0) & (counts % 1 == 0)).all(), "rep needs whole counts")
-    expect(counts.sum() * x.sizes.max() < 1e9, "rep would pass the limit on cells")
+    expect(((counts >= 0) & (counts == np.floor(counts))).all(), "rep needs whole counts")
+    expect(
+        counts.clip(max=1e9).sum() * max(x.sizes.max(), 1) < 1e9,
+        "rep would pass the limit on cells",
+    )
     if (count.sizes == 1).all():
         return x.build([x.sizes * counts], lambda row, k: x.at(row, k % x.sizes[row]))
     conform(x, count, "the arguments of rep")
     repeated = np.repeat(np.arange(x.count), counts.astype(np.int64))
-    return x.shaped(np.bincount(x.row, counts)).like(x.at(0 * repeated, repeated))
+    return x.shaped(np.bincount(x.row, counts, x.rows)).like(x.at(0 * repeated, repeated))
 
 
 def _dimensions(x: Tensor) -> Tensor:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -164,10 +165,10 @@ class BlockTuner:
             or control[nuts.RANK] < size
         ):
             metric, cheap = self.sampler.metric, int(0.5 * self.sampler.leapfrog_cost / size)
-            learnt = adaptation.fit_metric(
-                seen[:, :size], seen[:, size:-1], state[metric[0, :size]], len(metric) - 3, cheap
-            )
-            self._set_metric(state, control, *learnt)
+            x, g, scales = seen[:, :size], seen[:, size:-1], state[metric[0, :size]]
+            with suppress(np.linalg.LinAlgError):  # squares have overflowed, so keep the old one
+                learnt = adaptation.fit_metric(x, g, scales, len(metric) - 3, cheap)
+                self._set_metric(state, control, *learnt)
         if windows_left > 3:
             control[nuts.STEP] = max(control[nuts.STEP], 0.3 * size**-0.25)
         elif control[nuts.DIVERGENCES] > 0.02 * control[nuts.TRANSITIONS] > 0.8:

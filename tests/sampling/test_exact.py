@@ -394,3 +394,19 @@ def test_warm_up_keeps_a_mode_that_an_abandoned_trial_found():
     y = random.normal(random.normal(200, 30, (5, 1)) / (1 + 8 * np.exp(-0.003 * x)), 8)
     fit = pybugs.run(text, {"x": x, "y": y, "R": 0.1 * np.eye(3)}, draws=200, seed=7, quiet=True)
     assert (abs(fit["mu[3]"].mean(axis=1) - np.log(0.003)) < 0.5).all()
+
+
+@pytest.mark.parametrize(
+    ("prior", "bounds"),
+    [("dcat(c(1, 2))", "T(1, 2)"), ("dbin(0.5, 3)", "I(0, 3)"), ("dbeta(2, 1)", "T(0, 1)"),
+     ("dgamma(2, 1)", "I(0,)"), ("dunif(0, 4)", "I(0, 4)")],
+)  # fmt: skip
+def test_bounds_that_repeat_the_support_change_nothing(prior, bounds):
+    models = [pybugs.Model(f"x ~ {prior} {b}; y ~ dnorm(x, 1)", {"y": 1}) for b in (bounds, "")]
+    ranges = [
+        (m.posterior.memory.low[m.posterior.cells], m.posterior.memory.high[m.posterior.cells])
+        for m in models
+    ]
+    assert ranges[0] == ranges[1]
+    bounded, plain = (model.sample(5000, seed=1, quiet=True).summary()["x"] for model in models)
+    assert abs(bounded["mean"] - plain["mean"]) < ERRORS * np.hypot(bounded["mcse"], plain["mcse"])

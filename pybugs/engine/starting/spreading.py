@@ -61,7 +61,8 @@ def _rearranged(guesses: Guesses, trial: Trial) -> Trial:
 
 def _shrunk(guesses: Guesses, trial: Trial, central: Trial) -> Trial:
     """Less noise in the cells that spoil a term, since a slope of 1 may overflow."""
-    lowest, whole = central.terms + POOR - 3 * np.abs(central.terms), guesses.whole
+    with np.errstate(over="ignore"):
+        lowest, whole = central.terms + POOR - 3 * np.abs(central.terms), guesses.whole
     for turn in range(_SHRINKINGS):
         if not (spoilt := trial.terms < lowest).any():
             break
