@@ -9,18 +9,16 @@ from functools import cached_property
 
 import numpy as np
 
-from pybugs.algebra.elementary import ceil, floor
 from pybugs.algebra.expr import Expr
-from pybugs.algebra.linear import limits
-from pybugs.algebra.logic import maximum, minimum
 from pybugs.algebra.ragged import join
 from pybugs.algebra.steps import Term
-from pybugs.algebra.traverse import addends, evaluate, take
+from pybugs.algebra.traverse import evaluate
 from pybugs.algebra.workspace import Workspace
 from pybugs.criteria.evaluation import Evaluator
 from pybugs.errors import BugsError, suggestion
 from pybugs.graph import Family
 from pybugs.library.distribution import UNBOUNDED
+from pybugs.plan.collapse.censoring import bounds_on, limited
 from pybugs.plan.density import Density, cells_read, cells_written, pruned
 from pybugs.plan.posterior import Posterior
 from pybugs.plan.support import tightened
@@ -111,19 +109,10 @@ class Observations:
             return []
         cells = np.broadcast_to(subject.data, relation.count)
         _, rows, others = np.intersect1d(leaves.cells, cells, return_indices=True)
-        density = _relation(relation)
-        found = {limit.guard: limit for limit in limits(density) if limit.leaf is subject}
-        if not len(rows) or not (density.equals(0) or found.keys() >= set(addends(density))):
+        if not len(rows) or (found := bounds_on(subject, _relation(relation))) is None:
             return []
-        leaves = leaves.take(rows)
-        low, high = leaves.limits
-        for limit in found.values():
-            end = take(limit.bound, others)
-            if limit.strict and leaves.distribution.discrete:
-                end = floor(end) + 1 if limit.is_lower else ceil(end) - 1
-            low, high = (maximum(low, end), high) if limit.is_lower else (low, minimum(high, end))
-        self.witness[leaves.cells] = relation.owner[others]
-        return [replace(leaves, limits=(low, high))]
+        self.witness[leaves.cells[rows]] = relation.owner[others]
+        return [limited(leaves.take(rows), found, others)]
 
     def _keep(self, names: Sequence[str]) -> None:
         known = {family.statement.target.name for family in [*self.exact, *self.censored]}

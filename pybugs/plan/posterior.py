@@ -9,12 +9,14 @@ import numpy as np
 
 from pybugs.algebra.expr import Expr, add, const
 from pybugs.algebra.links import Links
+from pybugs.algebra.logic import TESTS
 from pybugs.algebra.memory import COMPUTED, KNOWN, UNKNOWN, Memory
 from pybugs.algebra.ragged import join
 from pybugs.algebra.steps import Cut, Plate, Term
 from pybugs.algebra.traverse import evaluate, take
 from pybugs.algebra.workspace import Workspace
 from pybugs.graph import Family, Graph
+from pybugs.library.discrete import BERNOULLI
 from pybugs.library.distribution import UNBOUNDED
 from pybugs.library.relations import SUM
 from pybugs.plan.density import Density, cells_read, cells_written, pruned, rows_of
@@ -83,6 +85,11 @@ class Posterior:
             return self._fix_sum(family)
         if family.distribution.geometry == "counts":
             self._fix_total(family)
+        if family.distribution is BERNOULLI and family.parameters[0].expr.op in TESTS:
+            # With ones and zeros apart, dbern(step(x)) is a plain bound on x.
+            values = self.memory.value[family.cells]
+            masks = values == 0, values == 1, np.isnan(values)
+            return [term for mask in masks for part in family.where(mask) for term in part.terms()]
         return [*family.terms(), *family.edges()]
 
     def _pivot(self, cells: np.ndarray, expr: Expr) -> None:

@@ -7,6 +7,7 @@ then on the samplers keep to it, and the simplifier may rely on it.
 from __future__ import annotations
 
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 
@@ -14,15 +15,18 @@ from pybugs.algebra.expr import BELOW_ONE, TINY, Expr, add
 from pybugs.algebra.linear import Limit, limits
 from pybugs.algebra.logic import require
 from pybugs.algebra.memory import UNKNOWN, Memory
+from pybugs.algebra.ragged import groups_of
 from pybugs.algebra.steps import Term
 from pybugs.algebra.traverse import addends, evaluate
 
 _PASSES = 20  # bounds spread one link a pass along chains such as a[1] < a[2] < …
+_MOST_SPLITS = 4  # two guards, each solved for either side
 
 
 def tightened(memory: Memory, terms: list[Term]) -> tuple[list[Term], bool]:
     """The terms without the guards that were absorbed, and whether any range has changed."""
-    found = [(term, list(limits(term.expr))) for term in terms]
+    parts = (part for term in terms for part in _apart(memory, term))
+    found = [(term, list(limits(term.expr))) for term in parts]
     rest, moving, narrowed = [], [], False
     for term, own in found:
         guards: dict[Expr, Expr] = {}
@@ -46,6 +50,18 @@ def tightened(memory: Memory, terms: list[Term]) -> tuple[list[Term], bool]:
             break
         narrowed = True
     return rest, narrowed
+
+
+def _apart(memory: Memory, term: Term) -> list[Term]:
+    """A term of guards alone, split by which bounds are fixed, so that the others stay plain."""
+    if any(part.op != "require" for part in addends(term.expr)):
+        return [term]
+    kinds = np.zeros(term.count, np.int64)
+    for limit in islice(limits(term.expr), _MOST_SPLITS):
+        kinds = 2 * kinds + memory.known_rows(limit.bound, term.count)
+    return (
+        [term.take(rows) for rows in groups_of(kinds)] if kinds.any() and np.ptp(kinds) else [term]
+    )
 
 
 def _follow(memory: Memory, limit: Limit, cells: np.ndarray, rows: np.ndarray) -> bool:

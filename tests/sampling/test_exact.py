@@ -45,6 +45,7 @@ Y = np.array([1.9, -0.4, 0.3, 2.8, 1.1])
 X = np.array([-1.0, 0.2, 0.5, 1.5, 2.0])
 COUNTS = np.array([0, 3, 1, 9, 0, 2])
 SEEN = np.array([[2, 1, 3], [0, 0, 1], [5, 4, 4]])
+TWO_TO_SEVEN = np.isin(np.arange(60), range(2, 8))[:, None, None]
 HISTORIES = np.array([[1, 0, 1, 0], [0, 0, 0, 0], [1, 0, 1, 0], [1, 1, 0, 0], [0, 1, 0, 0]])
 SCHOOLS, SCHOOL_SD = (
     np.array([2.8, 0.8, -0.3, 0.7, -0.1, 0.1]),
@@ -216,6 +217,59 @@ PROBLEMS = {
         lambda rate, p: {
             "n[1]": sizes(rate, p, SEEN[0], np.arange(60)[:, None, None]) / sizes(rate, p, SEEN[0])
         },
+    ),
+    "truncated binomial sizes": Exact(
+        """for (i in 1:3) { n[i] ~ dpois(rate) T(2, 7); for (j in 1:3) { y[i, j] ~ dbin(p, n[i]) } }
+        rate ~ dunif(0, 12); p ~ dbeta(4, 3)""",
+        {"y": SEEN},
+        {"rate": line(0, 12, 120), "p": line(0, 1, 120)},
+        lambda rate, p: (
+            stats.beta.logpdf(p, 4, 3)
+            + total(lambda seen: np.log(sizes(rate, p, seen, TWO_TO_SEVEN)), SEEN)
+            - 3 * np.log(sizes(rate, p, [], TWO_TO_SEVEN))
+        ),
+        "summed out",
+    ),
+    "latent responses between unknown cutpoints": Exact(
+        """for (i in 1:5) { z[i] ~ dnorm(b * x[i], 1); y[i] ~ dinterval(z[i], cuts[]) }
+        cuts[1] <- 0; cuts[2] ~ dexp(1); b ~ dnorm(0, 1)""",
+        {"y": [0, 1, 0, 2, 1], "x": X},
+        {"cuts[2]": line(0, 8), "b": line(-3, 4)},
+        lambda c, b: (
+            stats.norm.logpdf(b)
+            - c
+            + total(
+                lambda low, high, x: np.log(special.ndtr(high - b * x) - special.ndtr(low - b * x)),
+                [-np.inf, 0, -np.inf, c, 0],
+                [0, c, 0, np.inf, c],
+                X,
+            )
+        ),
+        "integrated out",
+        lambda c, b: {"z[4]": 1.5 * b + stats.norm.pdf(c - 1.5 * b) / stats.norm.sf(c - 1.5 * b)},
+    ),
+    "counts above an unknown limit": Exact(
+        """for (i in 1:2) { n[i] ~ dpois(rate); y[i] ~ dinterval(n[i], k) }
+        k ~ dbin(0.5, 4); rate ~ dexp(1)""",
+        {"y": [0, 1]},
+        {"k": np.arange(5), "rate": line(0, 16)},
+        lambda k, rate: (
+            stats.binom.logpmf(k, 4, 0.5)
+            - rate
+            + stats.poisson.logcdf(k, rate)
+            + stats.poisson.logsf(k, rate)
+        ),
+        "integrated out",
+    ),
+    "latent responses behind a step": Exact(
+        "for (i in 1:5) { z[i] ~ dnorm(b * x[i], 1); y[i] ~ dbern(step(z[i])) }; b ~ dnorm(0, 1)",
+        {"y": [0, 1, 0, 1, 1], "x": X},
+        {"b": line(-3, 6)},
+        lambda b: (
+            stats.norm.logpdf(b)
+            + total(lambda sign, x: special.log_ndtr(sign * b * x), [-1, 1, -1, 1, 1], X)
+        ),
+        "integrated out",
     ),
     "large binomial size": Exact(
         "n ~ dpois(rate); y ~ dbin(p, n); rate ~ dunif(300, 900); p ~ dbeta(30, 30)",

@@ -11,7 +11,6 @@ from pybugs.algebra.expr import const, load
 from pybugs.algebra.ragged import join, spans, starts_of
 from pybugs.algebra.steps import Plate, Share, Term
 from pybugs.algebra.traverse import substitute
-from pybugs.graph import Family
 from pybugs.kernels.program import bind
 from pybugs.library.discrete import BINOMIAL, POISSON
 from pybugs.library.distribution import UNBOUNDED
@@ -23,11 +22,15 @@ from pybugs.samplers import series
 def binomial_sizes(density: Density) -> Collapse | None:
     space = density.space.fork()
     memory = space.memory
-    parents = [f for f in density.unknown_families() if f.distribution is POISSON and _is_plain(f)]
+    parents = [
+        family
+        for family in density.unknown_families()
+        if family.distribution is POISSON and all(end.pure for end in family.bounds)
+    ]
     children = [
         family
         for family in density.families
-        if family.distribution is BINOMIAL and _is_plain(family) and family.observed.all()
+        if family.distribution is BINOMIAL and family.bounds == UNBOUNDED and family.observed.all()
         if family.parameters[1].expr.op == "load" and family.value.expr.range.integer
     ]
     if not parents or not children:
@@ -80,10 +83,6 @@ def binomial_sizes(density: Density) -> Collapse | None:
             Term(cells, log(load(totals))),
         ],
     )
-
-
-def _is_plain(family: Family) -> bool:
-    return family.bounds == UNBOUNDED and not family.mutual
 
 
 def _table(
