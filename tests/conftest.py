@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import pybugs
+from pybugs.plan import block
 
 
 class Command:
@@ -29,6 +30,13 @@ class Command:
         out, err = process.communicate()
         assert "Traceback" not in err, err
         return subprocess.CompletedProcess(arguments, process.returncode, out, err)
+
+
+@pytest.fixture
+def jointly(monkeypatch):
+    """Joint centring wherever it fits, and not only where warm-up finds that it pays."""
+    plain = block.block_coordinates
+    monkeypatch.setattr(block, "block_coordinates", lambda *args: plain(*args[:3], jointly=True))
 
 
 @pytest.fixture

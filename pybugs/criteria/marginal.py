@@ -29,7 +29,6 @@ from pybugs.plan.collapse.labels import finite_trees
 from pybugs.plan.collapse.leaves import conjugate_leaves
 from pybugs.plan.collapse.normals import joint_normals, normal_cells
 from pybugs.plan.density import Density, cells_read, cells_written
-from pybugs.samplers.adaptation import fit_information
 
 METHODS = ("bridge", "laplace", "gelfand_dey", "identity", "chib", "harmonic")
 MOST_UNKNOWNS = 1000
@@ -51,17 +50,16 @@ class Free:
         self._density, self._collapses = density, collapses
         whole, gone = cells[memory.integer[cells]], join([one.cells for one in collapses])
         self._ends = memory.low[whole], memory.high[whole]
-        self._coordinates, effects = block_coordinates(density, np.setdiff1d(cells, whole), gone)
+        self._coordinates, learners = block_coordinates(density, np.setdiff1d(cells, whole), gone)
         self._inputs = join([whole, *self._coordinates.new])
         self.whole = np.arange(len(self._inputs)) < len(whole)
         steps = [*density.space.steps, *self._coordinates.inverse.steps]
-        for information, pull, probes in zip(effects.information, effects.pull, effects.probes):
-            probed = join([probe.target for probe in probes])
+        for learner in learners:
+            probed, probes = learner.probed, [plate for own in learner.probes for plate in own]
             probe = Evaluator(Workspace(memory, [*steps, *probes]), sample.cells, cells=probed)
             found = probe.values(probed, sample.thinned(400).draws)
             with np.errstate(all="ignore"):
-                fitted = fit_information(*np.split(found.T, 3, axis=1))
-            memory.value[information], memory.value[pull] = fitted
+                learner.learn(memory.value, *np.split(found.T, 3, axis=1))
         inverse = Evaluator(Workspace(memory, steps), sample.cells, cells=self._inputs)
         self.points = np.ascontiguousarray(inverse.values(self._inputs, sample.draws).T)
 

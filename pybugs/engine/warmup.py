@@ -14,10 +14,11 @@ from pybugs.algebra.ragged import join
 from pybugs.engine.chains import Chain, Chains
 from pybugs.engine.trial import Trial, effective_share, try_sweep
 from pybugs.native import run
-from pybugs.plan.plan import INTERLEAVED, PLAIN, InnerChain, Plan, Sweep
+from pybugs.plan.plan import INTERLEAVED, JOINT, PLAIN, InnerChain, Plan, Sweep
 
 _MOST_JUDGED = 48  # cells
 _HEALTHY = 0.1  # effective draws a sweep, below which a rival is tried
+_MOST_LEAPFROGS = 60  # an effective draw, beyond which joint centring is tried
 _HOPED_FOR = 0.15  # effective draws a sweep that NUTS might have reached where it was given up
 _MOST_REPEATS, _MOST_REPEATED_WORK = 25, 3e6
 _FORGETTING = 8  # autocorrelation times that an inner chain runs
@@ -31,6 +32,8 @@ def warm_up(plan: Plan, chains: Chains, sampler: str, sweeps: int) -> Sweep:
     if not best.finished and best.strayed:  # the effort may have gone into finding the mode
         contest.start_from(best)
         best = contest.run(sampler, patient=False)
+    if _labours(best):
+        best = contest.against_joint_centring(best)
     if not best.finished:
         contest.start_from(best)
         gibbs = contest.run("gibbs", best.work / 4)
@@ -52,6 +55,13 @@ def warm_up(plan: Plan, chains: Chains, sampler: str, sweeps: int) -> Sweep:
 def _has_selection(sweep: Sweep) -> bool:
     """Single flips can look well mixed in a short trial while they are stuck."""
     return sum(update.tuner is not None for update in sweep.updates) > len(sweep.blocks)
+
+
+def _labours(trial: Trial) -> bool:
+    if not (trial.sweep.blocks and trial.sound) or _has_selection(trial.sweep):
+        return False
+    leapfrog = sum(block.sampler.leapfrog_cost for block in trial.sweep.blocks)
+    return trial.diverging or trial.efficiency * leapfrog * _MOST_LEAPFROGS < 1
 
 
 def _deserves_a_rival(trial: Trial) -> bool:
@@ -79,6 +89,26 @@ class _Contest:
         self.chains.each(lambda chain: run(chain.state, output))
         self.starts = [chain.state[self.cells] for chain in self.chains.all]
 
+    def against_joint_centring(self, own: Trial) -> Trial:
+        strategy = own.sweep.strategy + JOINT
+        if not any(one.joint for b in self.plan.sweep(strategy).blocks for one in b.learners):
+            return own
+        self.start_from(own)
+        tuned = [chain.state.copy() for chain in self.chains.all]
+        joint = self.run(strategy, patient=False)
+        needed = own.efficiency if own.finished else _HOPED_FOR / own.work
+        if own.diverging and not joint.diverging:
+            needed /= 2  # the repair would cost about that much
+        if joint.sound and joint.efficiency > needed:
+            return joint
+        return self._back_to(own, tuned)
+
+    def _back_to(self, trial: Trial, states: list[np.ndarray]) -> Trial:
+        for chain, state in zip(self.chains.all, states):
+            chain.state = state
+            chain.fit_to(self.plan.memory)
+        return trial
+
     def against_gibbs(self, own: Trial) -> Trial:
         if not own.sound:
             return self.run("gibbs")
@@ -90,9 +120,7 @@ class _Contest:
                 return gibbs
         if own.diverging and (both := self.run(own.sweep.strategy + INTERLEAVED)).sound:
             return both
-        for chain, state in zip(self.chains.all, tuned):
-            chain.state = state
-        return own
+        return self._back_to(own, tuned)
 
 
 def _judged(plan: Plan, sweep: Sweep) -> np.ndarray:

@@ -36,6 +36,7 @@ def automatic_updates(
     normals: bool,
     below_cut: bool,
     interleaved: bool,
+    jointly: bool,
 ) -> tuple[list[Update], list[Any]]:
     """Updates for all the unknowns, and the items that make their stored cells current."""
     chosen = _selection(density, linker, moves)
@@ -63,7 +64,7 @@ def automatic_updates(
         refresh = [*refresh, *own]
     updates = []
     if len(smooth) or tables:
-        updates = block_updates(reduced, smooth, tables, linker, alone)
+        updates = block_updates(reduced, smooth, tables, linker, alone, jointly)
         updates[-1].sweep += refresh
     if chosen:
         updates.append(replace(chosen, sweep=[*chosen.sweep, *refresh]))

@@ -78,8 +78,9 @@ def _jumping(root: Expr) -> list[Expr]:
 
 
 def block_updates(
-    density: Density, cells: np.ndarray, collapses: Sequence[Collapse], linker: Linker, alone: bool
-) -> list[Update]:
+    density: Density, cells: np.ndarray, collapses: Sequence[Collapse], linker: Linker,
+    alone: bool, jointly: bool,
+) -> list[Update]:  # fmt: skip
     """Updates for `cells` under `density`, from which the collapses have removed their own.
 
     If `alone`, nothing else in the sweep moves, so the block may keep to its own coordinates.
@@ -87,7 +88,7 @@ def block_updates(
     gone = np.setdiff1d(join([collapse.cells for collapse in collapses]), cells)
     redraws = [Update(c.method, c.why, c.cells, leave=c.redraw) for c in reversed(collapses)]
     if len(cells):
-        main, revisit = _moving(density, cells, gone, collapses, linker, alone)
+        main, revisit = _moving(density, cells, gone, collapses, linker, alone, jointly)
     else:
         target = Target(density, cells, collapses)
         main, revisit = (
@@ -111,10 +112,10 @@ def _entry(collapses: Sequence[Collapse]) -> list[Any]:
 
 def _moving(
     density: Density, cells: np.ndarray, gone: np.ndarray, collapses: Sequence[Collapse],
-    linker: Linker, alone: bool,
+    linker: Linker, alone: bool, jointly: bool,
 ) -> tuple[Update, list[Any]]:  # fmt: skip
     space, memory = density.space, density.space.memory
-    coordinates, effects = block_coordinates(density, cells, gone)
+    coordinates, learners = block_coordinates(density, cells, gone, jointly)
     q = join(coordinates.new)
     if not len(q):  # simplexes of one cell
         return Update("fixed", "it has one value", cells, enter=coordinates.forward()), []
@@ -134,21 +135,21 @@ def _moving(
     # A fixed proposal cannot follow a density that other updates keep changing.
     proposes = len(watched) == len(cells) and len(q) <= _MOST_FOR_INDEPENDENCE
     sampler = BlockSampler.of(target, memory, linker, proposes, alone)
-    probes = [plate for plates in effects.probes for plate in plates]
+    probes = [plate for one in learners for plates in one.probes for plate in plates]
+    probes = [*locate, *space.schedule(space.needed_by(probes, plain)), *probes]
     forward = coordinates.forward()
     tuner = BlockTuner(
         sampler,
         watched=watched,
-        information=join(effects.information),
-        pull=join(effects.pull),
-        probed=join([plates[k].target for k in range(3) for plates in effects.probes]),
-        probe=linker.program([*locate, *probes]),
+        learners=learners,
+        probe=linker.program(probes),
         locate=linker.program(locate),
         locate_gradient=linker.program([*locate, bind(run, program=sampler.gradient)]),
         publish=linker.program(forward),
     )
     method = "NUTS and independence proposals" if proposes else "NUTS"
     why = f"a smooth block of {len(q):,} dimension{'s' * (len(q) > 1)}"
-    why += f", {len(tuner.pull):,} of them with learnt centring" * bool(len(tuner.pull))
+    for one in learners:
+        why += f", {one.size:,} of them with {'joint' if one.joint else 'learnt'} centring"
     update = Update(method, why, cells, [bind(run, program=sampler.step)], locate, forward, tuner)
     return update, [bind(block.revisit, value=sampler.value, control=sampler.control)]

@@ -27,9 +27,11 @@ from pybugs.algebra.steps import Plate, Share, Term, cells_read
 from pybugs.algebra.tensor import diagonal
 from pybugs.algebra.traverse import take, take_all
 from pybugs.graph import Family
-from pybugs.plan.coordinates import Coordinates, fixed_ends
+from pybugs.plan.coordinates import Coordinates, Learner, fixed_ends
 from pybugs.plan.density import Density, cells_written
+from pybugs.plan.joint import centre_jointly
 from pybugs.plan.spectra import spectra
+from pybugs.samplers.adaptation import fit_information
 
 # The mean and precision of each cell, or near enough, from a family's arguments.
 _LOCATIONS: dict[str, Callable[..., tuple[Any, Any]]] = {
@@ -51,10 +53,19 @@ class Effects:
     pull: list[np.ndarray] = field(default_factory=list)
     probes: list[tuple[Plate, ...]] = field(default_factory=list)  # store x, m and t
 
+    def learner(self) -> Learner:
+        cells = join(self.information), join(self.pull)
+
+        def learn(state: np.ndarray, *probed: np.ndarray) -> None:
+            if len(probed[0]) > 4:
+                state[cells[0]], state[cells[1]] = fit_information(*probed)
+
+        return Learner(len(cells[0]), self.probes, learn)
+
 
 def block_coordinates(
-    density: Density, cells: np.ndarray, gone: np.ndarray
-) -> tuple[Coordinates, Effects]:
+    density: Density, cells: np.ndarray, gone: np.ndarray, jointly: bool = False
+) -> tuple[Coordinates, list[Learner]]:
     """Coordinates side by side for the cells. None reads a cell in `gone`, which is summed out."""
     space = density.space.fork()
     reserved = space.memory.allocate(len(cells) + 3, UNKNOWN, 0.0)  # NUTS pads to a multiple of 4
@@ -64,6 +75,11 @@ def block_coordinates(
     owners = join([family.cells for family in density.families])
     pivots = np.intersect1d(owners, cells_written(space.steps))
     unusable = join([unusable, pivots, cells_written(space.affected_by(pivots, space.steps))])
+    learners = []
+    if jointly and (joint := centre_jointly(density.only(cells), coordinates)):
+        learners.append(joint)
+        own = join(coordinates.old)
+        unusable = join([unusable, own, cells_written(space.affected_by(own, space.steps))])
     bounded = join(
         [t.owner for t in density.terms for x in limits(t.expr) if (x.leaf.data == t.owner).any()]
     )
@@ -73,14 +89,15 @@ def block_coordinates(
         elif family.distribution.name in _LOCATIONS and not np.isin(family.owner, bounded).any():
             _centre(family.on(space), coordinates, effects, unusable)
     _bound(density, coordinates, np.setdiff1d(cells, join(coordinates.old)), unusable)
-    return coordinates, effects
+    return coordinates, [*learners, *[effects.learner()] * bool(effects.probes)]
 
 
 def _centre(
     family: Family, coordinates: Coordinates, effects: Effects, unusable: np.ndarray
 ) -> None:
     space, name = coordinates.space, family.distribution.name
-    if name == "car.normal" and not np.isin(family.reads()[1], unusable).any():
+    cells_around = join([family.cells, family.reads()[1]])
+    if name == "car.normal" and not np.isin(cells_around, unusable).any():
         for spectrum in spectra(family):
             seen = spectrum.components(coordinates.inverse)
             x = _standardise(

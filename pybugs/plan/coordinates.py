@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -28,6 +29,20 @@ def fixed_ends(memory: Memory, cells: np.ndarray) -> Bounds:
     ends = (memory.low[cells], memory.high[cells])
     low, high = (const(np.select([abs(e) == TINY, e == BELOW_ONE], [0.0, 1.0], e)) for e in ends)
     return low, high
+
+
+@dataclass(frozen=True)
+class Learner:
+    """Fits some coordinates in warm-up, from three figures that are probed at each draw."""
+
+    size: int  # how many coordinates
+    probes: list[tuple[Plate, ...]]
+    learn: Callable[..., None]  # (state, an array of draw × cell for each of the figures)
+    joint: bool = False  # if so, the coordinates do not exist until it has learnt
+
+    @property
+    def probed(self) -> np.ndarray:
+        return join([plates[k].target for k in range(3) for plates in self.probes])
 
 
 @dataclass

@@ -25,6 +25,7 @@ SAMPLERS = {"auto": "clusters", "gibbs": "", "selection-paper": "paper", "select
 # A strategy is a sampler's name, followed by any of these.
 PLAIN = "+plain"  # without the normal block, where that loses too many digits
 INTERLEAVED = "+gibbs"  # with a Gibbs sweep after each of its own, where NUTS diverges
+JOINT = "+joint"  # with joint centring, where NUTS mixes slowly
 _FIRST_INNER_SWEEPS = 5  # below a cut, until warm-up has measured how many are needed
 
 
@@ -103,6 +104,7 @@ class Plan:
             normals=PLAIN not in strategy,
             below_cut=bool(stage.cuts),
             interleaved=INTERLEAVED in strategy,
+            jointly=JOINT in strategy,
         )
         if INTERLEAVED not in strategy:
             return updates, refresh

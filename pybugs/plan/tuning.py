@@ -13,6 +13,7 @@ from pybugs.algebra.ragged import join
 from pybugs.kernels.program import Linker, bind, cost_of
 from pybugs.kernels.state import gradient_of
 from pybugs.native import MIRROR, run
+from pybugs.plan.coordinates import Learner
 from pybugs.plan.target import Target
 from pybugs.samplers import adaptation, block, independence, nuts, proposals
 from pybugs.samplers.sweeps import replay
@@ -73,10 +74,8 @@ class BlockSampler:
 class BlockTuner:
     sampler: BlockSampler
     watched: np.ndarray  # the block's unknowns, and those outside it on which it depends
-    information: np.ndarray
-    pull: np.ndarray
-    probed: np.ndarray  # the effects, then their priors' means, then those precisions
-    probe: np.ndarray  # a program that fills `probed`
+    learners: list[Learner]
+    probe: np.ndarray  # a program that fills the cells that they probe
     locate: np.ndarray  # one that finds q from the unknowns
     locate_gradient: np.ndarray  # the same, and the gradient there
     publish: np.ndarray  # one that finds the unknowns from q
@@ -116,7 +115,7 @@ class BlockTuner:
     @property
     def _starts_from_curvature(self) -> bool:
         """With learnt centring the first coordinates say little about the final ones."""
-        return len(self.sampler.q) <= len(self.sampler.metric) - 3 and not len(self.information)
+        return len(self.sampler.q) <= len(self.sampler.metric) - 3 and not self.learners
 
     def _begin(self, state: np.ndarray, control: np.ndarray) -> None:
         q, scales = self.sampler.q, self.sampler.metric[0]
@@ -125,6 +124,9 @@ class BlockTuner:
             state[q] = position
             return run(state, self.sampler.gradient), gradient_of(state)[q]
 
+        if any(one.joint for one in self.learners):
+            self._centre(state, state[self.watched][None])
+            run(state, self.locate)
         control[:], state[scales] = 0, 1e-3  # differences take their steps from the scales
         top, guessed = adaptation.climb(function, state[q])
         state[scales[: len(q)]] = guessed
@@ -137,23 +139,23 @@ class BlockTuner:
         control[[nuts.STEP, block.NUTS_SHARE]] = 0.5 * len(q) ** -0.25, 1
         control[nuts.TARGET] = _ACCEPTANCE_IF_SMALL if len(q) <= _SMALL else _ACCEPTANCE
 
+    def _centre(self, state: np.ndarray, trace: np.ndarray) -> None:
+        for one in self.learners:
+            probed = _replayed(state, self.probe, self.watched, trace, one.probed)[:, :-1]
+            one.learn(state, *np.split(probed, 3, axis=1))
+
     def _learn(
         self, state: np.ndarray, control: np.ndarray, trace: np.ndarray, windows_left: int
     ) -> None:
         q, size, position = self.sampler.q, len(self.sampler.q), state[self.sampler.q]
         trace = trace[len(trace) // 5 :]
-        if len(self.information):
-            some = _thinned(trace, _MOST_DRAWS_FOR_CENTRING)
-            probed = _replayed(state, self.probe, self.watched, some, self.probed)[:, :-1]
-            if len(probed) > 4:
-                fitted = adaptation.fit_information(*np.split(probed, 3, axis=1))
-                state[self.information], state[self.pull] = fitted
+        self._centre(state, _thinned(trace, _MOST_DRAWS_FOR_CENTRING))
         both = join([q, q + state.view(np.int64)[MIRROR]])
         seen = _replayed(
             state, self.locate_gradient, self.watched, _thinned(trace, _MOST_DRAWS), both
         )
         _replayed(state, self.locate, self.watched, trace[-1:], q)
-        if not len(self.information) or not self.has_density(state):
+        if not self.learners or not self.has_density(state):
             state[q] = position
         if len(seen) < 5 or not (seen[:, :size] != seen[0, :size]).any():
             return

@@ -11,12 +11,18 @@ import math
 
 from pybugs.native import WORK, Cells, Floats, Ints, State, mirror, routine, shift
 from pybugs.native.external import c_math
-from pybugs.native.random import uniform
+from pybugs.native.random import poisson, uniform
 
 LARGEST_COUNT = 1e10  # a rate beyond this is taken to be impossible
 _NEGLIGIBLE = 1e-14
 _FROM_THE_LEAST = 60.0  # for rates up to this the sum starts at the least N
 _lgamma = c_math("lgamma")
+
+
+@routine
+def _is_poisson(row: Floats) -> int:
+    """With one count above 0 and no bounds, what that binomial missed is Poisson."""
+    return row[1] == math.inf and row[2] <= 1 and row[0] == (row[3] if row[2] else 0.0)
 
 
 @routine
@@ -83,6 +89,9 @@ def sum_counts(
         if not 0 <= rate < LARGEST_COUNT:
             return math.nan
         origins[k] = row[0]
+        if _is_poisson(row):
+            offset, totals[k], mirror(state, log_rates)[k] = offset + rate, 1.0, rate
+            continue
         if rate > _FROM_THE_LEAST or row[0] * row[2] > 400:
             origins[k] = _peak(row, rate)
             if origins[k] > row[0]:
@@ -99,7 +108,9 @@ def draw_counts(
     origins: Cells, found: Cells, cells: Ints,
 ) -> None:  # fmt: skip
     for k in range(count):
-        _walk(
-            state, shift(table, starts[k]), rates[k], origins[k], uniform(state) * totals[k], found
-        )
-        state[cells[k]] = found[1]
+        row = shift(table, starts[k])
+        if _is_poisson(row):
+            state[cells[k]] = row[0] + poisson(state, rates[k])
+        else:
+            _walk(state, row, rates[k], origins[k], uniform(state) * totals[k], found)
+            state[cells[k]] = found[1]

@@ -74,6 +74,13 @@ def test_ranks_are_uniform(name, sampler):
     assert smallest_p_value(*MODELS[name], sampler) > LEVEL
 
 
+def test_ranks_are_uniform_under_joint_centring(jointly):
+    text = """x[1] ~ dnorm(0, 1); x[2] ~ dnorm(0, 1); b ~ dnorm(0, 4); sd ~ dunif(0, 0.3)
+    for (t in 3:8) { x[t] ~ dnorm(2 * x[t - 1] - x[t - 2], pow(sd, -2)) }
+    for (t in 1:8) { y[t] ~ dbin(ilogit(x[t] + b * cos(t)), 5) }"""
+    assert smallest_p_value(text, ["sd", "b", "x[1]", "x[8]"], "auto") > LEVEL
+
+
 def test_a_lost_jacobian_is_caught(monkeypatch):
     standardise = centring._standardise
 

@@ -1,6 +1,7 @@
 """Each sampler and each rule against moments found by quadrature or enumeration."""
 
 import itertools
+import pickle
 from dataclasses import dataclass
 
 import numpy as np
@@ -339,6 +340,28 @@ def test_moments_are_the_exact_ones(name, sampler):
     fit = model.sample(25_000, seed=1, sampler=sampler, quiet=True)
     for (node, order), expected in problem.moments().items():
         assert_mean(fit[node] ** order, expected, f"{node}^{order}")
+
+
+@pytest.mark.parametrize("name", ["logistic", "centring in a funnel"])
+def test_joint_centring_gives_the_exact_moments(name, jointly):
+    problem = PROBLEMS[name]
+    fit = pybugs.run(problem.text, problem.data, draws=25_000, seed=1, quiet=True)
+    assert "joint centring" in str(fit.model.check())
+    for (node, order), expected in problem.moments().items():
+        assert_mean(fit[node] ** order, expected, f"{node}^{order}")
+
+
+def test_warm_up_finds_that_a_spline_needs_joint_centring():
+    text = """for (i in 1:100) { y[i] ~ dpois(exp(a + b * x[i] + inprod(u[], Z[i, ]))) }
+    for (k in 1:15) { u[k] ~ dnorm(0, pow(sd, -2)) }
+    a ~ dnorm(0, 0.01); b ~ dnorm(0, 0.01); sd ~ dunif(0, 20)"""
+    x = np.linspace(0, 1, 100)
+    y = np.random.default_rng(1).poisson(np.exp(3 + 0.3 * np.sin(4 * x)))
+    data = {"x": x, "y": y, "Z": np.maximum(x[:, None] - np.arange(1, 16) / 16, 0)}
+    fit = pybugs.run(text, data, draws=1000, seed=1, quiet=True)
+    assert fit.converged and "+joint" in fit.record.layout.strategy
+    unbroken = pybugs.run(text, data, draws=1100, seed=1, quiet=True)
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(fit)).extend(100)["sd"], unbroken["sd"])
 
 
 @pytest.mark.parametrize("sampler", ["auto", "gibbs"])

@@ -31,16 +31,22 @@ CASES = [
     [*((case.text, case.data) for case in CASES), (FIELD, AREAS)],
     ids=[*(case.name for case in CASES), "field"],
 )
-def test_the_gradient_is_that_of_the_density(text, data):
+@pytest.mark.parametrize("strategy", ["auto", "auto+joint"])
+def test_the_gradient_is_that_of_the_density(text, data, strategy):
     model, rng = pybugs.Model(text, data), np.random.default_rng(1)
-    sweep = model.plan.sweep("auto")
+    sweep = model.plan.sweep(strategy)
     model.plan.linker.link()
     state = new_state(model.plan.memory, rng.bit_generator)
     state[model.starts.cells] = model.starts.find({}, rng)
     (tuner,) = sweep.blocks
-    state[tuner.information] = rng.uniform(0, 3, len(tuner.information))
-    state[tuner.pull] = rng.normal(size=len(tuner.pull))
+    for learner in tuner.learners:
+        first, second, third = rng.uniform(0.1, 0.5, (3, 10, len(learner.probed) // 3))
+        learner.learn(state, first, second, -third if learner.joint else third)
+    start = state[tuner.watched]
     run(state, sweep.enter)
+    run(state, tuner.publish)
+    # There and back again; the rule for `sort` puts its cells in order on the way.
+    np.testing.assert_allclose(np.sort(state[tuner.watched]), np.sort(start), 1e-6, 1e-9)
     block, position = tuner.sampler, state[tuner.sampler.q]
     assert run(state, block.value) == pytest.approx(run(state, block.gradient), rel=1e-12)
     gradient = gradient_of(state)[block.q]
