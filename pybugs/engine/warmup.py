@@ -18,7 +18,9 @@ from pybugs.plan.plan import INTERLEAVED, JOINT, PLAIN, InnerChain, Plan, Sweep
 
 _MOST_JUDGED = 48  # cells
 _HEALTHY = 0.1  # effective draws a sweep, below which a rival is tried
-_MOST_LEAPFROGS = 60  # an effective draw, beyond which joint centring is tried
+# Leapfrog steps for an effective draw, over the fourth root of the dimension, beyond which joint
+# centring is tried; and the gain for which it is kept, since its work is undercounted.
+_MOST_LEAPFROGS, _JOINT_GAIN = 22, 1.5
 _HOPED_FOR = 0.15  # effective draws a sweep that NUTS might have reached where it was given up
 _MOST_REPEATS, _MOST_REPEATED_WORK = 25, 3e6
 _FORGETTING = 8  # autocorrelation times that an inner chain runs
@@ -61,7 +63,8 @@ def _labours(trial: Trial) -> bool:
     if not (trial.sweep.blocks and trial.sound) or _has_selection(trial.sweep):
         return False
     leapfrog = sum(block.sampler.leapfrog_cost for block in trial.sweep.blocks)
-    return trial.diverging or trial.efficiency * leapfrog * _MOST_LEAPFROGS < 1
+    most = _MOST_LEAPFROGS * sum(len(block.sampler.q) for block in trial.sweep.blocks) ** 0.25
+    return trial.diverging or trial.efficiency * leapfrog * most < 1
 
 
 def _deserves_a_rival(trial: Trial) -> bool:
@@ -96,7 +99,7 @@ class _Contest:
         self.start_from(own)
         tuned = [chain.state.copy() for chain in self.chains.all]
         joint = self.run(strategy, patient=False)
-        needed = own.efficiency if own.finished else _HOPED_FOR / own.work
+        needed = _JOINT_GAIN * own.efficiency if own.finished else _HOPED_FOR / own.work
         if own.diverging and not joint.diverging:
             needed /= 2  # the repair would cost about that much
         if joint.sound and joint.efficiency > needed:
