@@ -50,6 +50,8 @@ def main() -> None:
         if not args.names or simulator.__name__ in args.names
     ]
     counted = [row for row in rows if row]
+    if not counted:
+        raise SystemExit("No ratio counts.")
     best, plain, cold = map(geometric_mean, zip(*counted))
     print(f"\nGeometric means over {len(counted)} of {len(rows)} models: sampling {best:.0f}× JAGS")
     print(f"({plain:.0f}× without glm); from a cold process {cold:.1f}×.")
