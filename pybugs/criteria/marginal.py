@@ -55,7 +55,7 @@ class Free:
         self.whole = np.arange(len(self._inputs)) < len(whole)
         steps = [*density.space.steps, *self._coordinates.inverse.steps]
         for learner in learners:
-            probed, probes = learner.probed, [plate for own in learner.probes for plate in own]
+            probed, probes = learner.probed, learner.plates
             probe = Evaluator(Workspace(memory, [*steps, *probes]), sample.cells, cells=probed)
             found = probe.values(probed, sample.thinned(400).draws)
             with np.errstate(all="ignore"):

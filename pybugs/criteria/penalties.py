@@ -81,8 +81,9 @@ def penalties_of(fit: Fit, observations: Observations, kept: np.ndarray) -> Pena
     for divergence, log_likelihood in _divergences(
         observations, fit.unknown_draws()[:, kept], fit.seed
     ):
-        trace.append(divergence.mean(axis=1).sum(axis=0))
-        total += divergence.mean(axis=1).sum(axis=1)
+        pooled = divergence.mean(axis=1)
+        trace.append(pooled.sum(axis=0))
+        total += pooled.sum(axis=1)
         # These weights take the observation out of both chains' posteriors.
         log_weights = -log_likelihood - np.roll(log_likelihood, 1, axis=1)
         before, scale = scale, np.maximum(scale, log_weights.max(axis=(1, 2)))

@@ -101,8 +101,7 @@ def try_sweep(
         now = np.array([chain.state[trial.recorded[-1]] for chain in chains.all])
         lost = _leave_negligible_modes(chains, sweep, now, noise=3)
         early = float(np.median(works[~lost]))
-        leapfrog = sum(block.sampler.leapfrog_cost for block in sweep.blocks)
-        if not patient and early > _LABOURED * leapfrog:
+        if not patient and early > _LABOURED * sweep.leapfrog_cost:
             return Trial(sweep, 0.0, early, False, True, finished=False, strayed=bool(lost.any()))
     chains.each(partial(trial.tune, range(_EARLY_WINDOWS, len(_WINDOWS))))
     traces = np.stack(chains.each(trial.measure))

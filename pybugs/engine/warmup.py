@@ -31,7 +31,7 @@ def warm_up(plan: Plan, chains: Chains, sampler: str, sweeps: int) -> Sweep:
     """Choose and tune a sweep for chains whose unknowns have their starting values."""
     contest = _Contest(plan, chains, plan.sweep(sampler), sweeps)
     best = contest.run(sampler, patient=_has_selection(plan.sweep(sampler)))
-    if not best.finished and best.strayed:  # the effort may have gone into finding the mode
+    if best.strayed:  # the effort may have gone into finding the mode
         contest.start_from(best)
         best = contest.run(sampler, patient=False)
     if _labours(best):
@@ -62,9 +62,8 @@ def _has_selection(sweep: Sweep) -> bool:
 def _labours(trial: Trial) -> bool:
     if not (trial.sweep.blocks and trial.sound) or _has_selection(trial.sweep):
         return False
-    leapfrog = sum(block.sampler.leapfrog_cost for block in trial.sweep.blocks)
     most = _MOST_LEAPFROGS * sum(len(block.sampler.q) for block in trial.sweep.blocks) ** 0.25
-    return trial.diverging or trial.efficiency * leapfrog * most < 1
+    return trial.diverging or trial.efficiency * trial.sweep.leapfrog_cost * most < 1
 
 
 def _deserves_a_rival(trial: Trial) -> bool:

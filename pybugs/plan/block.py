@@ -135,7 +135,7 @@ def _moving(
     # A fixed proposal cannot follow a density that other updates keep changing.
     proposes = len(watched) == len(cells) and len(q) <= _MOST_FOR_INDEPENDENCE
     sampler = BlockSampler.of(target, memory, linker, proposes, alone)
-    probes = [plate for one in learners for plates in one.probes for plate in plates]
+    probes = [plate for one in learners for plate in one.plates]
     probes = [*locate, *space.schedule(space.needed_by(probes, plain)), *probes]
     forward = coordinates.forward()
     tuner = BlockTuner(

@@ -96,8 +96,7 @@ def _centre(
     family: Family, coordinates: Coordinates, effects: Effects, unusable: np.ndarray
 ) -> None:
     space, name = coordinates.space, family.distribution.name
-    cells_around = join([family.cells, family.reads()[1]])
-    if name == "car.normal" and not np.isin(cells_around, unusable).any():
+    if name == "car.normal" and _is_clear_of(family, unusable):
         for spectrum in spectra(family):
             seen = spectrum.components(coordinates.inverse)
             x = _standardise(
@@ -120,6 +119,10 @@ def _centre(
         )
         space.steps.append(Plate(cells, exp(x) if logged else x))
         coordinates.jacobians += [Term(cells, x)] * logged
+
+
+def _is_clear_of(family: Family, cells: np.ndarray) -> bool:
+    return not np.isin(join([family.cells, family.reads()[1]]), cells).any()
 
 
 def _standardise(

@@ -41,6 +41,10 @@ class Learner:
     joint: bool = False  # if so, the coordinates do not exist until it has learnt
 
     @property
+    def plates(self) -> list[Plate]:
+        return [plate for plates in self.probes for plate in plates]
+
+    @property
     def probed(self) -> np.ndarray:
         return join([plates[k].target for k in range(3) for plates in self.probes])
 

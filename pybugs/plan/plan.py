@@ -55,6 +55,10 @@ class Sweep:
         return [update.tuner for update in self.updates if isinstance(update.tuner, BlockTuner)]
 
     @property
+    def leapfrog_cost(self) -> int:
+        return sum(block.sampler.leapfrog_cost for block in self.blocks)
+
+    @property
     def checks(self) -> list[int]:
         return [cell for update in self.updates for cell in update.checks]
 

@@ -48,13 +48,12 @@ def write_coda(fit: Fit, stem: str | os.PathLike[str] = "CODA") -> list[Path]:
     return write_series(series, os.fspath(stem))
 
 
-def write_series(series: Sequence[Series], stem: str, pooled: bool = False) -> list[Path]:
-    """Series that are `pooled` over the chains go to STEMindex0.txt and STEMchain0.txt."""
+def write_series(series: Sequence[Series], stem: str, first: int = 1) -> list[Path]:
+    """Chains are numbered from `first`. Chain 0 pools the others, and has an index of its own."""
     ends = np.cumsum([one.draws.shape[1] for one in series]).tolist()
     index = (f"{x.label} {start + 1} {end}\n" for x, start, end in zip(series, [0, *ends], ends))
-    numbers = enumerate(range(len(series[0].draws)), start=0 if pooled else 1)
-    chains = {f"chain{number}": _chain_text(series, k) for number, k in numbers}
-    return _write({"index0" if pooled else "index": index, **chains}, stem)
+    chains = {f"chain{k + first}": _chain_text(series, k) for k in range(len(series[0].draws))}
+    return _write({"index" if first else "index0": index, **chains}, stem)
 
 
 def write_tables(rows: Sequence[tuple[str, np.ndarray]], stem: str, first: int = 1) -> list[Path]:

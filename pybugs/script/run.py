@@ -175,7 +175,7 @@ def _write_pooled(draws: _Draws, watches: list[Watch], end: int, stem: str) -> N
         kept = draws.kept(watch, end).clip(max=draws.fit.length - 1)
         if watch.kind == "trace":
             trace = Series(watch.node, figures.trace(kept)[None], watch.start + 1, watch.thin)
-            write_series([trace], stem, pooled=True)
+            write_series([trace], stem, first=0)
         else:
             rows += zip(figures.labels, figures.means(watch.node, kept)[:, None])
     if rows:

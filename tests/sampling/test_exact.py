@@ -441,7 +441,7 @@ def test_nothing_flows_back_through_a_cut():
 @pytest.mark.parametrize(
     ("prior", "bounds"),
     [("dcat(c(1, 2))", "T(1, 2)"), ("dbin(0.5, 3)", "I(0, 3)"), ("dbeta(2, 1)", "T(0, 1)"),
-     ("dgamma(2, 1)", "I(0,)"), ("dunif(0, 4)", "I(0, 4)")],
+     ("dgamma(2, 1)", "I(0,)"), ("dunif(0, 4)", "I(0, 4)"), ("dnorm(0, 1) T(1,)", "C(1,)")],
 )  # fmt: skip
 def test_bounds_that_repeat_the_support_change_nothing(prior, bounds):
     models = [pybugs.Model(f"x ~ {prior} {b}; y ~ dnorm(x, 1)", {"y": 1}) for b in (bounds, "")]
