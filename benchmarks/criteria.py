@@ -1,7 +1,5 @@
 """What model choice costs: `python benchmarks/criteria.py`. Each line has its own process."""
 
-from __future__ import annotations
-
 import statistics
 import subprocess
 import sys

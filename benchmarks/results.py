@@ -3,8 +3,6 @@
 Run: python benchmarks/results.py
 """
 
-from __future__ import annotations
-
 import tempfile
 import time
 from collections.abc import Callable

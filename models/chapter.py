@@ -3,8 +3,6 @@
 The book is Congdon, Applied Bayesian Modelling (2003), sections 3.1 and 3.2.
 """
 
-from __future__ import annotations
-
 import json
 import math
 from collections.abc import Mapping, Sequence

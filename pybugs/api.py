@@ -1,7 +1,5 @@
 """`Model` and `run`."""
 
-from __future__ import annotations
-
 import logging
 import os
 import re

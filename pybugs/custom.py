@@ -4,14 +4,13 @@ A formula is a Python function of expressions. It is called when a model is comp
 builds becomes machine code with gradients, just as the built-in entries do.
 """
 
-from __future__ import annotations
-
 import inspect
 import math
 import re
+from annotationlib import Format
 from collections.abc import Callable, Mapping
 from functools import wraps
-from typing import Any, TypeVar
+from typing import Any
 
 from pybugs.algebra.draws import exponential, gamma, normal, uniform
 from pybugs.algebra.elementary import (
@@ -58,11 +57,12 @@ __all__ = [
     "where",
 ]  # fmt: skip
 
-Formula = TypeVar("Formula", bound=Callable[..., Any])
 _OWN: dict[str, list[Function]] = {}  # what each definition put in the table of functions
 
 
-def function(name: str, *, arrays: bool = False) -> Callable[[Formula], Formula]:
+def function[Formula: Callable[..., Any]](
+    name: str, *, arrays: bool = False
+) -> Callable[[Formula], Formula]:
     """Define a function. It applies element by element, or with `arrays`, gets them whole."""
 
     _check_name(name)
@@ -76,7 +76,7 @@ def function(name: str, *, arrays: bool = False) -> Callable[[Formula], Formula]
     return define
 
 
-def distribution(
+def distribution[Formula: Callable[..., Any]](
     name: str,
     *,
     domains: Mapping[str, Domain] | None = None,
@@ -125,7 +125,8 @@ def _tails(lower: Callable[..., Expr] | None, upper: Callable[..., Expr] | None)
 
 
 def _argument_names(name: str, formula: Callable[..., Any]) -> tuple[str, ...]:
-    parameters = inspect.signature(formula).parameters.values()
+    # Left as text, since an annotation may name a type that is imported only for checking.
+    parameters = inspect.signature(formula, annotation_format=Format.STRING).parameters.values()
     if any(p.kind not in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD) for p in parameters):
         raise BugsError(f"the formula for {name} must take a fixed list of plain arguments")
     return tuple(p.name for p in parameters)

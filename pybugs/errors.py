@@ -1,7 +1,5 @@
 """Refusals, and the places in users' text that they point at."""
 
-from __future__ import annotations
-
 import difflib
 from collections.abc import Iterable
 from dataclasses import dataclass, field

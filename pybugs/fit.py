@@ -1,7 +1,5 @@
 """`Fit`: the draws of a run, and all that can be done with them."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Executor

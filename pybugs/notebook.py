@@ -1,7 +1,5 @@
 """The `%%bugs` cell magic, which `%load_ext pybugs` installs."""
 
-from __future__ import annotations
-
 import os
 import shlex
 from collections.abc import Mapping

@@ -1,7 +1,5 @@
 """Driving a run to its end: rounds of draws, convergence checks, checkpoints and interrupts."""
 
-from __future__ import annotations
-
 import logging
 import time
 from collections.abc import Callable, Sequence
@@ -164,7 +162,7 @@ class Driver:
             return False
         try:
             self.record.reserve(2 * self.record.goal)
-        except (BugsError, MemoryError):  # no room is a cap like the others
+        except BugsError, MemoryError:  # no room is a cap like the others
             self.assessment = None
             return False
         return True

@@ -1,7 +1,5 @@
 """Expressions that are more than a formula: cells picked by unknown indices, and loops."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from typing import Any

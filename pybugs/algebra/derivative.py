@@ -1,7 +1,5 @@
 """Reverse-mode derivatives of expressions, as expressions."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 
 from pybugs.algebra.expr import PRIMITIVES, Expr, Operand, add, const, mul, power, wrap

@@ -1,7 +1,5 @@
 """Random primitives. Each call is a new draw, in every row."""
 
-from __future__ import annotations
-
 from pybugs.algebra.expr import Primitive, Range, primitive
 from pybugs.native import Routine, random
 

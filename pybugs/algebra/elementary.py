@@ -1,7 +1,5 @@
 """Elementary functions and links, with the rewrites that keep densities on the log scale."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from typing import Any

@@ -5,14 +5,12 @@ of either, if all rows agree). Equal expressions are one object, and every const
 so substituting into an expression and building it again is all the rewriting there is.
 """
 
-from __future__ import annotations
-
 import math
 import threading
 import weakref
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -117,7 +115,7 @@ class Expr:
         return self.op == "const" and not self.varies and self.data == value
 
 
-Operand: TypeAlias = Expr | float | np.ndarray
+type Operand = Expr | float | np.ndarray
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,5 @@
 """How an expression depends on one of its leaves."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """Dependence between cells and the rows of steps, as a sparse directed graph."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any

@@ -1,7 +1,5 @@
 """Comparisons, choices and guards. True is 1 and false is 0."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

@@ -3,8 +3,6 @@
 A matrix that is not positive definite gives NaN, and so a density of zero.
 """
 
-from __future__ import annotations
-
 import math
 
 from pybugs.algebra.compound import pick

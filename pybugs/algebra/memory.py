@@ -1,7 +1,5 @@
 """The address space: one flat vector of cells, and what is known of each."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

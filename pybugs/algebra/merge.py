@@ -1,7 +1,5 @@
 """Small terms of one form become one term, and so one kernel and one call."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Sequence
 from typing import Any
 

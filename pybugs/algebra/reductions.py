@@ -1,7 +1,5 @@
 """Sums, products and maxima of runs that are too long to write out."""
 
-from __future__ import annotations
-
 import math
 
 from pybugs.algebra.expr import TINY, Range

@@ -1,7 +1,5 @@
 """Gamma and normal functions, written in plain arithmetic so that kernels can vectorise them."""
 
-from __future__ import annotations
-
 import math
 from functools import cache
 from typing import Any

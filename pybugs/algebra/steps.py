@@ -1,7 +1,5 @@
 """Steps: what is done for each of many rows, and which cells a row reads and writes."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol, Self

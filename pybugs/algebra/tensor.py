@@ -1,7 +1,5 @@
 """An array for each row of a plate, held as one expression over all their elements."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce

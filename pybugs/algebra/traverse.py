@@ -1,7 +1,5 @@
 """Walking, rewriting and evaluating expressions. Nothing here recurses on depth."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from typing import Any

@@ -1,7 +1,5 @@
 """Memory together with the steps that define its computed cells."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any

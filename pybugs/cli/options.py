@@ -1,7 +1,5 @@
 """Arguments, options and output that commands share."""
 
-from __future__ import annotations
-
 import json
 import math
 from collections.abc import Callable, Mapping

@@ -1,7 +1,5 @@
 """`pybugs report`."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import click

@@ -1,7 +1,5 @@
 """Printing a fit and writing its files, for the commands that end with one."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any

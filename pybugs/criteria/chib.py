@@ -6,8 +6,6 @@ either latent responses (censored, or implied by a probit link) or precisions an
 are independent given those.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """A table of rival fits to the same observations."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass

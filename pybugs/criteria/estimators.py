@@ -1,7 +1,5 @@
 """The normalising constant of a density, from draws of it. Nothing here knows about models."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass

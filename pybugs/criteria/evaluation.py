@@ -1,7 +1,5 @@
 """Terms and cells of a model, evaluated by machine code at many draws."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any

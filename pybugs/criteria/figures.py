@@ -1,7 +1,5 @@
 """`criteria_of`: every model-choice figure of a fit."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager

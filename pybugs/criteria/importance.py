@@ -3,8 +3,6 @@
 Matrices have a row for each observation and a column for each draw.
 """
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

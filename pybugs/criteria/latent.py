@@ -4,8 +4,6 @@ Conjugate nodes are integrated exactly, labels are summed over, and one continuo
 observation is left to quadrature around its conditional mode.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import fields, replace

@@ -1,7 +1,5 @@
 """The marginal likelihood of a model, and the maximum of its likelihood."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Which nodes of a model are observations, and the log-likelihood of each."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace

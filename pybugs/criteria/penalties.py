@@ -4,8 +4,6 @@ Both rest on the Kullback-Leibler divergence between what two chains predict for
 Each chain is paired with the next, and one replicate a draw estimates the divergence.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING

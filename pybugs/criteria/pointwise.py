@@ -1,7 +1,5 @@
 """One pass over the observations, a block at a time, that gathers all that is known of each."""
 
-from __future__ import annotations
-
 import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence

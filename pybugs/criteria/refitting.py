@@ -4,8 +4,6 @@ Leaving an observation out deletes its factor from the likelihood. Wherever else
 its value, as an autoregression does, the value stays.
 """
 
-from __future__ import annotations
-
 import copy
 import secrets
 import threading

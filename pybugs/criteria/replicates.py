@@ -1,7 +1,5 @@
 """Replicates of the observed nodes, from the posterior or the prior."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace

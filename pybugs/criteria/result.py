@@ -1,7 +1,5 @@
 """The model-choice figures of one fit, and how they are shown."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Mapping
 from typing import Any

@@ -1,7 +1,5 @@
 """Draws of a model's unknowns, from a fit or from a fresh run on part of the evidence."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING

@@ -1,7 +1,5 @@
 """numpy's .npz, and R's .rds and .RData."""
 
-from __future__ import annotations
-
 import bz2
 import gzip
 import io

@@ -1,7 +1,5 @@
 """Numbers as they are written in tables, and columns put together as arrays."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """CSV, TSV and their relatives: a header, then a variable in each column."""
 
-from __future__ import annotations
-
 import csv
 import io
 import re

@@ -1,7 +1,5 @@
 """What every reader produces, and the limits that they share."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

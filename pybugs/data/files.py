@@ -1,7 +1,5 @@
 """Open a file and hand it to the reader that its first tokens call for."""
 
-from __future__ import annotations
-
 import io
 import os
 import re

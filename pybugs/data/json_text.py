@@ -1,7 +1,5 @@
 """JSON: an object of numbers and nested arrays, or an array of such objects."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections import Counter

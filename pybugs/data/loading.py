@@ -1,7 +1,5 @@
 """Data and starting values from whatever the user has, merged into one mapping."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Container, Iterable, Mapping
 from pathlib import Path

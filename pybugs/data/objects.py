@@ -1,7 +1,5 @@
 """Python values to float arrays. pandas and polars are recognised without being imported."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from numbers import Number
 from typing import Any
@@ -114,7 +112,7 @@ def _scalar(value: Any, entry: Entry) -> float:
     elif isinstance(value, Number):
         try:
             return float(value)  # type: ignore[arg-type]
-        except (TypeError, ValueError, OverflowError):
+        except TypeError, ValueError, OverflowError:
             raise entry.refusal(f"{entry.name} holds a number that is not a real double") from None
     if isinstance(value, str):
         reason = f"{entry.name} holds the text {value[:40]!r}; code groups as 1, 2, ..."

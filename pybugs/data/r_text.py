@@ -1,7 +1,5 @@
 """BUGS `list(...)` and R's `dump` and `dput`, which share a syntax but not a fill order."""
 
-from __future__ import annotations
-
 import math
 import re
 from typing import Any
@@ -145,7 +143,7 @@ class _Parser:
         if digits := self._match(NUMBER):
             try:
                 return sign * (float.fromhex if "x" in digits[1].lower() else float)(digits[1])
-            except (ValueError, OverflowError):
+            except ValueError, OverflowError:
                 pass
         elif (word := self._match(TOKEN)) and word[0] in CONSTANTS:
             return sign * CONSTANTS[word[0]]

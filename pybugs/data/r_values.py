@@ -1,7 +1,5 @@
 """The few R constructors that data files use. Nothing else in a file is ever called."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """BUGS rectangular tables: a header such as `x[] Y[,1]`, values, and END."""
 
-from __future__ import annotations
-
 import re
 from itertools import islice
 

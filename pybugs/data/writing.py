@@ -1,7 +1,5 @@
 """Arrays as an R dump, which R, JAGS and pybugs all read."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Chains: threads over one compiled plan, each with its own state and random streams."""
 
-from __future__ import annotations
-
 import ctypes
 import os
 import sys
@@ -9,7 +7,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -19,7 +17,6 @@ from pybugs.kernels.state import cells_of, new_state
 from pybugs.native import ENTRY_WORDS, GENERATOR, Floats, Ints, Program, State, routine, run, shift
 from pybugs.native.random import uniform
 
-Result = TypeVar("Result")
 NOTHING = np.zeros((1, ENTRY_WORDS), np.int64)  # the empty program
 TICK_SECONDS = 0.1
 # What a running chain shares with Python. The last three seed the stream for its output.
@@ -142,7 +139,7 @@ class Chains:
         self.on_tick: Callable[[], None] = lambda: None  # while `each` waits; it may raise
         self._pool = ThreadPoolExecutor(self.jobs)  # its threads end when this object does
 
-    def each(self, work: Callable[[Chain], Result]) -> Sequence[Result]:
+    def each[Result](self, work: Callable[[Chain], Result]) -> Sequence[Result]:
         """Do the same work on every chain, side by side. If one fails, all stop within a sweep."""
         futures = []
         with one_blas_thread():

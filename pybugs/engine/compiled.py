@@ -1,7 +1,5 @@
 """A program with its data, and what is built from them."""
 
-from __future__ import annotations
-
 import hashlib
 import threading
 import time

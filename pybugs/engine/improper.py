@@ -4,8 +4,6 @@ With a flat prior on log(sigma), chains can mix well between the data and the po
 exp overflows. R-hat sees nothing, but the parameters of the nodes below become astronomical.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from pybugs.algebra.ragged import join

@@ -1,7 +1,5 @@
 """Monitors: which cells of which variables a run reports."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property

@@ -1,7 +1,5 @@
 """What the user sees of a run and can do to it: the progress bar, and Ctrl-C."""
 
-from __future__ import annotations
-
 import signal
 import sys
 import threading

@@ -1,7 +1,5 @@
 """The record of a run: plain data, from which it can be summarised, saved and continued."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 import numpy as np

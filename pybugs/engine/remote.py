@@ -3,8 +3,6 @@
 Tasks keep nothing that cannot be rebuilt, so one that is lost can run again anywhere.
 """
 
-from __future__ import annotations
-
 import logging
 import secrets
 import threading
@@ -13,7 +11,6 @@ from concurrent.futures import Executor, Future, wait
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import TypeVar
 
 import numpy as np
 
@@ -25,7 +22,6 @@ from pybugs.errors import BugsError
 from pybugs.extras import need
 from pybugs.plan.plan import Plan
 
-Result = TypeVar("Result")
 _CONNECT_SECONDS = 10
 _BUILDING = threading.Lock()
 
@@ -51,7 +47,7 @@ def executor_for(executor: Executor | None, scheduler: str | None) -> Iterator[E
         yield client.get_executor(pure=False)
 
 
-def gather(
+def gather[Result](
     futures: Sequence[Future[Result]], on_tick: Callable[[], None] = lambda: None
 ) -> list[Result]:
     """Wait for results, and withdraw the other tasks if anything goes wrong."""
@@ -114,7 +110,7 @@ class Remote:
         try:
             tasks = [self._executor.submit(_draw, self._job, p, draws) for p in runner.positions()]
             rows, positions = zip(*gather(tasks, runner.chains.on_tick))
-        except (Stopped, KeyboardInterrupt):  # Ctrl-C reaches a pool's processes too
+        except Stopped, KeyboardInterrupt:  # Ctrl-C reaches a pool's processes too
             raise Stopped from None
         except Exception as error:  # each kind of executor fails in its own way
             log.warning("warning: the executor failed (%r); the chains go on here", error)

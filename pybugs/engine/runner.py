@@ -1,7 +1,5 @@
 """Warming chains up, or putting them back where they stood, and drawing from them in rounds."""
 
-from __future__ import annotations
-
 import hashlib
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -40,7 +38,7 @@ def rebuilt(model: Compiled, layout: Layout) -> tuple[Plan, Sweep] | None:
     """The plan and sweep that give states this layout, if this installation can build them."""
     try:
         plan = model.plan_with(layout.strategies)
-    except (LookupError, ValueError):  # another release may name its strategies otherwise
+    except LookupError, ValueError:  # another release may name its strategies otherwise
         return None
     same = layout_of(plan, layout.strategy) == layout
     return (plan, plan.sweep(layout.strategy)) if same else None

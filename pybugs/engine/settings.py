@@ -1,7 +1,5 @@
 """The settings that decide the draws of a run."""
 
-from __future__ import annotations
-
 import numbers
 import secrets
 from dataclasses import dataclass

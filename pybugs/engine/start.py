@@ -1,7 +1,5 @@
 """Starting values: typical ones, spread apart, and repaired until the density is positive."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property

@@ -1,7 +1,5 @@
 """Where recorded rows go: whole traces, or running sums whose size does not grow."""
 
-from __future__ import annotations
-
 import errno
 import math
 import os

@@ -1,7 +1,5 @@
 """Tuning one sweep in every chain, and then measuring it while it is frozen."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from functools import partial

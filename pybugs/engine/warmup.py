@@ -4,8 +4,6 @@ Where the default mixes badly or diverges, others are tried and judged by effect
 counted work, so that a seed fixes the choice.
 """
 
-from __future__ import annotations
-
 from functools import partial
 
 import numpy as np

@@ -1,7 +1,5 @@
 """What `T(,)`, `I(,)` and `C(,)` mean."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import replace
 from typing import TYPE_CHECKING

@@ -1,7 +1,5 @@
 """From statements and data to a checked graph."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Rules that the data alone can break, and cycles."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from pybugs.algebra.elementary import is_whole

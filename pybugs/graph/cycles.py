@@ -1,7 +1,5 @@
 """Cycles: those that are only apparent, those that order parameters, and the rest."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

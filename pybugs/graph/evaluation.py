@@ -1,7 +1,5 @@
 """Running steps a few times, outside the sampler."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache, partial

@@ -1,7 +1,5 @@
 """A family: the nodes that one `~` statement makes, or those of them that are alike."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Self

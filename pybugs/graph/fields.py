@@ -1,7 +1,5 @@
 """`spatial.pred` and `spatial.unipred` take their correlation from the statement for the field."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """Functions whose meaning is more than the values of their arguments."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from importlib import import_module
 

@@ -4,8 +4,6 @@ Bound variables are cells that no step defines, and what is computed from them i
 rest of the model. A solver gets its own copy of those steps; the graph drops them in the end.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial

@@ -1,7 +1,5 @@
 """A model with its data: variables, the steps that compute cells, and families of random nodes."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from functools import cached_property
 

@@ -1,7 +1,5 @@
 """Nodes that serve as indices must be whole, and must not lead outside their arrays or to holes."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

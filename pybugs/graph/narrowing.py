@@ -4,8 +4,6 @@ An unknown index is first taken to reach every cell along its axis. Where that m
 interval arithmetic on each row finds the cells that it can really reach.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 from functools import reduce
 from typing import Any

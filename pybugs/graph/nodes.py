@@ -3,8 +3,6 @@
 Their cells are reserved while statements are read, and defined once all families exist.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from dataclasses import replace

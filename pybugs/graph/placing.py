@@ -4,8 +4,6 @@ Loop bounds, sizes and indices can depend on computed constants, so variables ar
 one, those that they read first. Variables that read one another are settled together.
 """
 
-from __future__ import annotations
-
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence

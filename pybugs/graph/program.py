@@ -1,7 +1,5 @@
 """A whole program: its data block is run, and its model becomes a graph."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The right side of `~`: which distribution it names, and what its bounds mean."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import TYPE_CHECKING
 

@@ -1,7 +1,5 @@
 """Copies of steps that work on other cells."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 

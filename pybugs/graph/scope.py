@@ -1,7 +1,5 @@
 """Syntax to tensors: what an expression means in each row of a frame."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """Named arrays in memory, and the loop counters under which statements are read."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field

@@ -5,8 +5,6 @@ the loop, so LLVM need only choose instructions; its optimiser would take ten ti
 Addresses and data are arguments, so plates of one form share their machine code.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import partial, reduce
 

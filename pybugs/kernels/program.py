@@ -1,7 +1,5 @@
 """Programs, which are tables of calls to kernels and routines, and their linker."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any

@@ -1,7 +1,5 @@
 """A chain's state vector: the cells of the memory, then their mirror, which holds gradients."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from pybugs.algebra.memory import Memory

@@ -4,8 +4,6 @@ Fetching a cell for each lane costs more than most arithmetic. Where rows may co
 grouping them by one index often lets a tile read a single cell, or a run of adjacent ones.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any

@@ -1,7 +1,5 @@
 """Lines of LLVM text over one number or a vector of them."""
 
-from __future__ import annotations
-
 import math
 import struct
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """The common continuous distributions. `tau` is a precision, and `rate` one over a scale."""
 
-from __future__ import annotations
-
 import math
 
 from pybugs.algebra import draws

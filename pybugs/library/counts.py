@@ -1,7 +1,5 @@
 """Discrete distributions that only one dialect, or one of JAGS's modules, has."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import replace
 from typing import Any

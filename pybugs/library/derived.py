@@ -1,7 +1,5 @@
 """Densities, tails and quantiles as functions, made from the table of distributions."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial

@@ -1,7 +1,5 @@
 """The common distributions of counts and categories."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

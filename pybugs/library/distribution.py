@@ -4,8 +4,6 @@ Formulas get an `Expr` for each scalar argument and a `Tensor` for each array. A
 rule returns an `Expr`, a `Tensor` whose elements all count, or a list of either.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace

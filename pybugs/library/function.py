@@ -1,7 +1,5 @@
 """What a function declares."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

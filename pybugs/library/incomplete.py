@@ -1,7 +1,5 @@
 """Logarithms of the incomplete gamma and beta functions; scipy's underflow in the far tails."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from typing import Any

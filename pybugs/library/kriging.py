@@ -1,7 +1,5 @@
 """Gaussian fields over points in the plane, and predictions from them at new points."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass

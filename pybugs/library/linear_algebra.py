@@ -1,7 +1,5 @@
 """Matrix exponentials, eigenvalues and linear systems, each with its adjoint."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Distributions of vectors and matrices. Their densities are sums over elements."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

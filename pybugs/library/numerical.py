@@ -1,7 +1,5 @@
 """Interpolation, functions of matrices, and MultiBUGS's odd functions."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

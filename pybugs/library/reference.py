@@ -1,7 +1,5 @@
 """The reference page: `python -m pybugs.library.reference docs/reference.md` rebuilds it."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path

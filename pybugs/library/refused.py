@@ -1,7 +1,5 @@
 """Names that other BUGS programs know and pybugs refuses, each with what to use instead."""
 
-from __future__ import annotations
-
 from fnmatch import fnmatchcase
 
 _BY_HAND = "write its log density and use dloglik, or define it with pybugs.custom"

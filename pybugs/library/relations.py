@@ -1,7 +1,5 @@
 """Relations written with `~` that are no distributions: constraints, and a bare log likelihood."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """The lifetime distributions of ReliaBUGS. Most are given by their hazard."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

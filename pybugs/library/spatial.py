@@ -4,8 +4,6 @@ The intrinsic ones sum to 0. Their nodes are hidden cells less their mean; that 
 cells of lone areas, never show, so any proper law will do for them.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -232,7 +230,8 @@ WALK = ArrayFunction(draw_walk, range=Range(), cost=lambda size: 20 * size, rand
 def _dense(links: bytes, values: bytes, size: int, vectors: bool) -> Any:
     matrix = np.zeros(size * size)
     np.add.at(matrix, np.frombuffer(links, np.int64), np.frombuffer(values))
-    return (np.linalg.eigh if vectors else np.linalg.eigvalsh)(matrix.reshape(size, size))
+    square = matrix.reshape(size, size)
+    return np.linalg.eigh(square) if vectors else np.linalg.eigvalsh(square)
 
 
 def _spectra(c: Tensor, adj: Tensor, num: Tensor, vectors: bool = False) -> list[Any]:

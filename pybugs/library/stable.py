@@ -5,8 +5,6 @@ eta = beta · min(alpha, 2 - alpha) · π/2. Power series give most values; Zolo
 ten times slower, gives the rest.
 """
 
-from __future__ import annotations
-
 import math
 
 from pybugs.algebra import draws

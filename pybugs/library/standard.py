@@ -1,7 +1,5 @@
 """Operators and the everyday functions."""
 
-from __future__ import annotations
-
 import math
 from functools import reduce
 from typing import Any

@@ -1,7 +1,5 @@
 """`dsample`: a subset of fixed size, chosen in proportion to the product of its weights."""
 
-from __future__ import annotations
-
 import math
 
 from pybugs.algebra.elementary import log

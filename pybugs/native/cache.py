@@ -1,7 +1,5 @@
 """Compiled routines on disk. A cache that is damaged or cannot be written only costs time."""
 
-from __future__ import annotations
-
 import contextlib
 import hashlib
 import os

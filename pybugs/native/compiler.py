@@ -1,8 +1,7 @@
 """The only module that imports numba; needed only when a routine is not in the cache."""
 
-from __future__ import annotations
-
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numba
@@ -22,7 +21,18 @@ _KINDS = {
 _SCALARS = {"double": types.float64, "i64": types.int64, "i32": types.int32, "ptr": _DOUBLES}
 
 
-def function_type(function: Callable[..., Any]) -> Any:
+@contextmanager
+def _compiling_enabled() -> Iterator[None]:
+    """NUMBA_DISABLE_JIT is for debugging a user's own code; routines cannot run as Python."""
+    disabled, numba.config.DISABLE_JIT = numba.config.DISABLE_JIT, False
+    try:
+        yield
+    finally:
+        numba.config.DISABLE_JIT = disabled
+
+
+@_compiling_enabled()
+def function_type(function: Callable[..., Any], kinds: list[str]) -> Any:
     compile_lazily = numba.njit(
         error_model="numpy",
         # Sums may be reordered, but minus infinity and NaN are ordinary log densities.
@@ -32,7 +42,6 @@ def function_type(function: Callable[..., Any]) -> Any:
         no_cfunc_wrapper=True,
     )
     dispatcher = compile_lazily(function)
-    kinds = [kind for name, kind in function.__annotations__.items() if name != "return"]
     # One signature, or numba would compile again for every literal argument.
     dispatcher.compile(tuple(_KINDS[kind][0] for kind in kinds))
     dispatcher.disable_compile()

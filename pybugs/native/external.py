@@ -1,7 +1,5 @@
 """C functions of numpy and scipy that routines and kernels call."""
 
-from __future__ import annotations
-
 import ctypes
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -1,22 +1,19 @@
 """LLVM text to object code, and object code to addresses in this process."""
 
-from __future__ import annotations
-
 import threading
 from functools import cache, cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import llvmlite
 import llvmlite.binding as llvm
 
-Value = TypeVar("Value")
 LOCK = threading.RLock()  # LLVM's global context serves one thread at a time
 
 
-class once(cached_property[Value]):
+class once[Value](cached_property[Value]):
     """A cached property that threads cannot compute twice, which would free code that is in use.
 
-    From Python 3.12, `cached_property` has no lock of its own.
+    `cached_property` has no lock of its own.
     """
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:

@@ -1,7 +1,5 @@
 """Draws from the chain's numpy bit generator, for routines and kernels alike."""
 
-from __future__ import annotations
-
 import math
 
 from pybugs.native.external import numpy_random

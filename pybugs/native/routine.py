@@ -4,8 +4,6 @@ A routine allocates nothing and raises nothing, so its object code needs no numb
 and a run with a warm cache never imports it. The annotations say how arguments are passed.
 """
 
-from __future__ import annotations
-
 import ctypes
 import hashlib
 import logging
@@ -13,7 +11,7 @@ from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path
 from types import ModuleType
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -21,13 +19,13 @@ from pybugs.native import cache as disk
 from pybugs.native import machine
 from pybugs.native.external import External
 
-State: TypeAlias = Any  # double*: the state vector of a chain
-Cells: TypeAlias = Any  # double* into the state; bound as an address
-Floats: TypeAlias = Any  # double* to an array that all chains share
-Ints: TypeAlias = Any  # int64* to an array that all chains share
-Program: TypeAlias = Any  # int64* to a table of calls, for `run`
-Rows: TypeAlias = Any  # int64*: the rows that the calling program entry lists, if any
-RowCount: TypeAlias = int  # how many rows that entry lists
+type State = Any  # double*: the state vector of a chain
+type Cells = Any  # double* into the state; bound as an address
+type Floats = Any  # double* to an array that all chains share
+type Ints = Any  # int64* to an array that all chains share
+type Program = Any  # int64* to a table of calls, for `run`
+type Rows = Any  # int64*: the rows that the calling program entry lists, if any
+type RowCount = int  # how many rows that entry lists
 
 _C_TYPES: dict[str, Any] = {
     "int": ctypes.c_int64,
@@ -50,13 +48,17 @@ class Routine:
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
         self.symbol = f"{function.__module__}.{function.__name__}".replace(".", "_")
-        self.kinds = {k: v for k, v in function.__annotations__.items() if k != "return"}
+        self.kinds = {
+            name: kind.__name__
+            for name, kind in function.__annotations__.items()
+            if name != "return"
+        }
 
     @machine.once
     def _numba_type_(self) -> Any:
         from pybugs.native import compiler
 
-        return compiler.function_type(self.function)
+        return compiler.function_type(self.function, list(self.kinds.values()))
 
     def _globals(self, seen: set[Routine]) -> Iterator[Any]:
         """This routine and every global that it reaches."""

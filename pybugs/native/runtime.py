@@ -4,8 +4,6 @@ A program is a table of entries (function, arguments, rows, row count, cost) tha
 function. Running it calls each entry and adds up what they return, usually a log density.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The default plan: integrate out what can be, then one smooth block, then Gibbs for the rest."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any

@@ -1,7 +1,5 @@
 """For each unknown cell, a program that gives the part of the log density that it affects."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

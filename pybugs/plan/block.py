@@ -1,7 +1,5 @@
 """The update of all smooth continuous unknowns at once, with some other nodes summed out."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any

@@ -9,8 +9,6 @@ below x. I = 0 is the non-centred form and a large I the centred one; in between
 standard normal along the whole funnel. Any I and h give the same posterior.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any

@@ -1,7 +1,5 @@
 """Conjugacy, found from the form of the log density and not from a table of distributions."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Free real coordinates for bounded cells, simplexes and positive definite matrices."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any

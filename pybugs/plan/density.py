@@ -1,7 +1,5 @@
 """A log density over unknown cells: terms, and the stored steps that they read."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any

@@ -1,7 +1,5 @@
 """Less work for the same log density: equal rows are counted once, and costly parts shared."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

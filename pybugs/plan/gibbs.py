@@ -1,7 +1,5 @@
 """Node-by-node updates. They fit any model, so every cleverer rule can fall back on them."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

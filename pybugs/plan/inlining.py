@@ -5,11 +5,9 @@ rules. What cannot be written in (recursions, array functions, cells picked by a
 stays a step that stores its cells.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +19,6 @@ from pybugs.algebra.steps import Call, Cut, Plate, Recursion, Term
 from pybugs.algebra.traverse import mixed, reads, substitute, take, walk
 from pybugs.algebra.workspace import Workspace
 
-Row = TypeVar("Row", Plate, Term)
 _STORED, _KNOWN = -1, -2
 _MOST_PIECES = 16  # into which one step is split by what its rows read; each costs a kernel
 LARGEST = 2500  # operations in one expression
@@ -82,7 +79,7 @@ class Inliner:
             sources[kinds == KNOWN] = _KNOWN
         return sources
 
-    def expand(self, step: Row) -> list[Row]:
+    def expand[Row: (Plate, Term)](self, step: Row) -> list[Row]:
         """The step with definitions written in, split by what its rows read."""
         step = replace(step, expr=self.memory.refresh(step.expr, step.count))
         sources = {leaf: self._sources(leaf) for leaf in reads(step.expr) if leaf.op == "load"}
@@ -103,7 +100,9 @@ class Inliner:
         groups = groups_of(keys.view(np.int64)) if keys.any() else [np.arange(step.count)]
         return [self._written_in(step, rows, chosen) for rows in sorted(groups, key=lambda g: g[0])]
 
-    def _written_in(self, step: Row, rows: np.ndarray, chosen: dict[Expr, np.ndarray]) -> Row:
+    def _written_in[Row: (Plate, Term)](
+        self, step: Row, rows: np.ndarray, chosen: dict[Expr, np.ndarray]
+    ) -> Row:
         whole, replacements = len(rows) == step.count, {}
         for leaf, sources in chosen.items():
             source = sources[rows[0] if leaf.varies else 0]

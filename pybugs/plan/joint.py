@@ -6,8 +6,6 @@ hyperparameters. The effects are written as its mode plus M^(-1/2) u, so that u 
 normal whatever those are. Any pseudo-observations give the same posterior.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from pybugs.algebra.expr import Expr, Range, const, load

@@ -1,7 +1,5 @@
 """A whole sweep: the updates of each stage, and the program that completes a kept draw."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import Any
 

@@ -1,7 +1,5 @@
 """What must be sampled, what can be simulated afterwards, and the density of the former."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import Any
 

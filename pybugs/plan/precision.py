@@ -1,7 +1,5 @@
 """The sparse matrix M of a quadratic form -½ [x, 1]' M [x, 1], and the pattern of its factor."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 

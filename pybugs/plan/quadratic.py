@@ -1,7 +1,5 @@
 """Finding the cells in which a log density is jointly quadratic, or nearly so."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field, replace
 
 import numpy as np

@@ -4,8 +4,6 @@ There its prior makes the components independent, so each can be centred by itse
 decide the smooth ones, and the prior the rough.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -4,8 +4,6 @@ A guard that compares one cell with a constant moves into that cell's range in t
 then on the samplers keep to it, and the simplifier may rely on it.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 from itertools import islice
 

@@ -1,7 +1,5 @@
 """Programs for the log density of a block, and for its gradient by reverse accumulation."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any

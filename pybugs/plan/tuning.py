@@ -1,7 +1,5 @@
 """Warm-up of a continuous block: its centring, metric, step size and mixture of samplers."""
 
-from __future__ import annotations
-
 import math
 from contextlib import suppress
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """What a planning rule hands to the engine."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 

@@ -4,8 +4,6 @@ Later releases must read all that this one writes. Add keys freely, and raise FO
 older release would misread the file.
 """
 
-from __future__ import annotations
-
 import json
 from collections.abc import Mapping
 from dataclasses import asdict, fields

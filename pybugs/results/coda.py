@@ -1,7 +1,5 @@
 """CODA files as JAGS writes them, which R's `coda::read.coda` opens."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack

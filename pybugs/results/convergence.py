@@ -1,7 +1,5 @@
 """Whether the draws of a record can be trusted, in figures and in plain words."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property

@@ -1,7 +1,5 @@
 """Effective sample sizes and R-hat after Vehtari et al. (2021), on node × chain × draw arrays."""
 
-from __future__ import annotations
-
 import math
 from functools import lru_cache
 from statistics import NormalDist

@@ -1,7 +1,5 @@
 """A model's graph with its plates, in the notation of the BUGS manuals."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 

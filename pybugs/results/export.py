@@ -1,7 +1,5 @@
 """Draws in the layouts of other tools: arrays by variable, columns by node, and ArviZ's groups."""
 
-from __future__ import annotations
-
 import csv
 import io
 import json
@@ -131,7 +129,4 @@ def _is_name(name: str) -> bool:
 
 
 def to_arviz(groups: dict[str, Any]) -> Any:
-    arviz = need("arviz", "arviz")
-    if arviz.__version__.startswith("0."):
-        return arviz.InferenceData(**groups)
     return need("xarray", "arviz").DataTree.from_dict(groups)

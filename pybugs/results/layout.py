@@ -4,8 +4,6 @@ Rows follow the direction of the arrows. Each set of plates has a lane of its ow
 drawn around neighbouring lanes only, so no variable ever falls inside a plate that it is not in.
 """
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """What `pybugs check` shows: the graph by variable, and the sampler for each unknown."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

@@ -1,7 +1,5 @@
 """What one pair of axes shows. Draws are chain × draw, and a chain keeps its colour throughout."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING
 
 import numpy as np

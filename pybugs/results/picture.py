@@ -1,7 +1,5 @@
 """The figure that every plot returns."""
 
-from __future__ import annotations
-
 import io
 from typing import Any
 

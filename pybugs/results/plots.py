@@ -1,7 +1,5 @@
 """`fit.plot`: pictures of the draws. matplotlib is imported only when one is drawn."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """One self-contained HTML page about a fit. It has no script and fetches nothing."""
 
-from __future__ import annotations
-
 import base64
 import os
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """Inclusion probabilities and the most probable models."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 

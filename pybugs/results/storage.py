@@ -1,10 +1,10 @@
 """Saving records and reading them back: `.nc` files, exports and checkpoints."""
 
-from __future__ import annotations
-
+import importlib.util
 import itertools
 import logging
 import os
+import sys
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -38,6 +38,11 @@ def checkpoint_of(out: Path) -> Path:
 
 
 def _netcdf_library() -> Any:
+    if sys.version_info >= (3, 15) and not importlib.util.find_spec("h5py"):
+        raise BugsError(
+            ".nc files need Python 3.14, with the [arviz] extra of pybugs: they use h5py, which has"
+            " no build for later Pythons yet. Draws can be written to .npz or .csv on any Python"
+        )
     need("h5py", "arviz")
     need("h5netcdf", "arviz")
     return need("xarray", "arviz")

@@ -1,7 +1,5 @@
 """The summary of a fit: figures for every monitored cell, and a table short enough to read."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property

@@ -1,7 +1,5 @@
 """Tables of text, for terminals and notebooks."""
 
-from __future__ import annotations
-
 import html
 import io
 import math

@@ -1,7 +1,5 @@
 """What the block samplers learn from a window of draws. Arrays have a row for each draw."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 

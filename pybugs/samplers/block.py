@@ -1,7 +1,5 @@
 """One update of a continuous block: NUTS, independence proposals, or a random mixture of them."""
 
-from __future__ import annotations
-
 import math
 
 from pybugs.native import ADAPTING, Cells, Program, State, routine, run

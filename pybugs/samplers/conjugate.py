@@ -5,8 +5,6 @@ the log density at three points determines it. The points are spaced by a scale 
 conditional; it decides only how much rounding there is, so it may adapt for ever.
 """
 
-from __future__ import annotations
-
 import math
 
 from pybugs.algebra.expr import BELOW_ONE, TINY

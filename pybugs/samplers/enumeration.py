@@ -1,7 +1,5 @@
 """Exact draws for cells with finitely many values."""
 
-from __future__ import annotations
-
 import math
 
 from pybugs.native import Cells, Floats, Ints, Program, State, routine, run, shift

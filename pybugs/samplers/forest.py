@@ -6,8 +6,6 @@ by the message that a `child` belief sends through a column of `pairs` (rows: th
 then the child's). Equal subtrees share their links, so equal histories are summed once.
 """
 
-from __future__ import annotations
-
 from pybugs.native import Cells, Floats, Ints, State, mirror, routine, shift
 from pybugs.native.random import choose
 

@@ -5,8 +5,6 @@ The log density is -½ [x, 1]' M [x, 1], and each entry of M is a fixed combinat
 side by side, the pivot first; `updates` lists the entry that each pair of them changes.
 """
 
-from __future__ import annotations
-
 import math
 
 from pybugs.native import Cells, Floats, Ints, State, mirror, routine, shift

@@ -4,8 +4,6 @@ The proposal is a multivariate t draw z, with each coordinate then bent to
 centre + scale (z + skew (√(1 + z²) - 1)).
 """
 
-from __future__ import annotations
-
 import math
 
 from pybugs.native import WORK, Cells, Floats, Program, State, routine, run, shift

@@ -5,8 +5,6 @@ stored as the vectors D, Λ - 1, 1/√Λ - 1 and those rows. A point is five vec
 momentum, velocity, gradient and the metric's image of that. Zeros pad a vector to a multiple of 4.
 """
 
-from __future__ import annotations
-
 import math
 
 from pybugs.native import ADAPTING, WORK, Cells, Program, State, mirror, routine, run, shift

@@ -1,7 +1,5 @@
 """Fitting the independence proposal, and deciding how far to rely on it. Rows are draws."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

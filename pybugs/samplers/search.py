@@ -1,7 +1,5 @@
 """A local search for a state that breaks no rule of the model."""
 
-from __future__ import annotations
-
 import math
 
 from pybugs.native import Cells, Floats, Ints, Program, State, routine, run, shift

@@ -5,8 +5,6 @@ from a large one until the rest is below rounding. A node's row of the table hol
 greatest N, the number of binomials, and their counts.
 """
 
-from __future__ import annotations
-
 import math
 
 from pybugs.native import WORK, Cells, Floats, Ints, State, mirror, routine, shift

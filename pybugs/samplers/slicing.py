@@ -3,8 +3,6 @@
 A bounded cell moves on the log or logit scale. A count is the floor of a real number.
 """
 
-from __future__ import annotations
-
 import math
 
 from pybugs.algebra.expr import BELOW_ONE, TINY

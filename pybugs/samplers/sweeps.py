@@ -1,7 +1,5 @@
 """Running a program many times."""
 
-from __future__ import annotations
-
 from pybugs.native import Cells, Floats, Ints, Program, State, routine, run, shift
 
 

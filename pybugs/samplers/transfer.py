@@ -1,7 +1,5 @@
 """Metropolis moves between two of a multinomial node's counts, which keep their total."""
 
-from __future__ import annotations
-
 from pybugs.native import Floats, Ints, Program, State, routine, run, shift
 from pybugs.native.random import exponential, uniform
 

@@ -4,8 +4,6 @@ Their input holds the entries of M and then a value for each cell. The record li
 rows and updates of M's factor. Their output is followed by scratch space, first for the factor.
 """
 
-from __future__ import annotations
-
 import math
 
 from pybugs.native import Cells, Rows, State, mirror, routine, shift

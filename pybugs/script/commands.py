@@ -1,7 +1,5 @@
 """The text of a script to commands."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass

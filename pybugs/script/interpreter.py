@@ -1,7 +1,5 @@
 """What each command of a JAGS script does."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable
 from pathlib import Path

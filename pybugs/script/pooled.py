@@ -1,7 +1,5 @@
 """The monitors of JAGS's dic module, which pool the chains."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from pybugs.api import Model

@@ -4,8 +4,6 @@ Commands only plan the run. The chains run once, at its end, when all monitors a
 a mistake late in a script costs no sampling.
 """
 
-from __future__ import annotations
-
 import logging
 import math
 from collections.abc import Callable, Iterator

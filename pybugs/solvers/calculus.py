@@ -1,7 +1,5 @@
 """Integrals, roots and iterates of a function of one variable. A failure gives NaN."""
 
-from __future__ import annotations
-
 import math
 
 from numpy.polynomial.legendre import leggauss

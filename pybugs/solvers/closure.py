@@ -5,8 +5,6 @@ solver's input `x` holds the frame's first values, with the number of the proble
 problem has a record: where its program starts, then where each of its lists of addresses does.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -4,8 +4,6 @@ Steps are Dormand and Prince's explicit 5(4) pair until the problem shows itself
 Shampine's Rosenbrock 4(3) pair from there on.
 """
 
-from __future__ import annotations
-
 import math
 
 from pybugs.native import WORK, Cells, Ints, Rows, State, routine, shift

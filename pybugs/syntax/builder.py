@@ -1,7 +1,5 @@
 """Lark's parse tree to ours."""
 
-from __future__ import annotations
-
 import math
 import re
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Text to a syntax tree, and Lark's complaints to messages."""
 
-from __future__ import annotations
-
 import hashlib
 import io
 import re
@@ -70,7 +68,7 @@ def parse_name(text: str) -> Name:
         (statement,) = parse(Source("monitor", f"{text}\n<- 0")).model
         if statement.target.place.text == " ".join(text.split()):
             return statement.target
-    except (BugsError, ValueError):
+    except BugsError, ValueError:
         pass
     raise BugsError(f"'{text}' is no variable or slice; write b, b[2], b[2:3] or Y[1,]")
 

@@ -1,7 +1,5 @@
 """The syntax tree. Loops are flattened: each statement lists those around it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 

@@ -126,6 +126,11 @@ def test_two_runs_at_once_mend_a_corrupt_cache(command, files, own_cache):
     assert not mended.stderr and {out for out, _ in outputs} == {mended.stdout}
 
 
+def test_routines_compile_although_numba_is_switched_off(command, files, tmp_path):
+    env = {"PYBUGS_CACHE": str(tmp_path / "empty"), "NUMBA_DISABLE_JIT": "1"}
+    assert "Converged" in command("run", *files, "--seed", 1, env=env).stdout
+
+
 @posix
 def test_a_read_only_install_and_cache_only_cost_time(files, own_cache, tmp_path):
     root = Path(pybugs.__file__).parents[1]

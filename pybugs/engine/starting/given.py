@@ -1,7 +1,5 @@
 """Starting values that users give."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 import numpy as np

@@ -1,7 +1,5 @@
 """From noise to a value for every unknown, parents first, and to the terms of the density there."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cached_property
 

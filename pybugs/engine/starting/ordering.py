@@ -1,7 +1,5 @@
 """The order that guards such as `a[1] <= a[2]` impose on cells."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from itertools import product
 

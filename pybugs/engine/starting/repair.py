@@ -1,7 +1,5 @@
 """From a state of zero density to one nearby whose density is positive."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 

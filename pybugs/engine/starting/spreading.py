@@ -1,7 +1,5 @@
 """Choosing a chain's noise: as much as the model bears, arranged so that few rules are broken."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from pybugs.engine.starting.guesses import POOR, Guesses, Trial

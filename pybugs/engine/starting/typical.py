@@ -1,7 +1,5 @@
 """A typical value of each node given its parents, moved by noise. Nothing is drawn from a prior."""
 
-from __future__ import annotations
-
 import math
 
 from pybugs.algebra.elementary import exp, floor

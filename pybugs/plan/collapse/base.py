@@ -1,7 +1,5 @@
 """What a rule that integrates nodes out returns, and what such rules share."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any

@@ -1,7 +1,5 @@
 """A bounded node with no children contributes the probability of its bounds."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """Poisson counts that are seen only as the size of observed binomials (N-mixture models)."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Finite nodes that interact at most in pairs, and in no cycle, are summed out exactly."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any

@@ -1,7 +1,5 @@
 """Conjugate leaves: gamma, beta and Dirichlet nodes, each with children of its own."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

@@ -4,8 +4,6 @@ The data enter through sufficient statistics, so an evaluation costs what the sp
 costs, however many observations there are.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from pybugs.algebra.expr import const

@@ -3,8 +3,6 @@
 Their posterior has a copy of each mode for every permutation, between which no sampler moves well.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

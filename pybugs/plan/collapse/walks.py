@@ -3,8 +3,6 @@
 With the states as the unknowns and the steps computed from them, a normal model is sparse.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The rule for variable selection: indicators that switch the coefficients of a regression."""
 
-from __future__ import annotations
-
 import itertools
 
 from pybugs.algebra.ragged import join

@@ -1,7 +1,5 @@
 """Terms that see the coefficients only through one linear predictor in each row."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

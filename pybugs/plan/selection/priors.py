@@ -1,7 +1,5 @@
 """The priors of coefficients, as polynomials, and those of indicators."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

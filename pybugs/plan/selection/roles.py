@@ -1,7 +1,5 @@
 """Which cells the rule has taken for indicators and coefficients, and how it gives some back."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 

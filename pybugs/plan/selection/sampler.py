@@ -1,7 +1,5 @@
 """The cells, kernels and routine calls that sample a selection structure."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -4,8 +4,6 @@ The search starts with every cell that might belong and gives back each that doe
 given back is just another unknown that the update conditions on, so the result is always valid.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Warm-up for selection: the surrogate, the interactions, and how many moves of each kind."""
 
-from __future__ import annotations
-
 import itertools
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The variants of each coefficient: one for each setting of the indicators that it depends on."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from pybugs.algebra.expr import Expr

@@ -5,8 +5,6 @@ present predictor and treats it as more data. Its proposal then stays near, and 
 for the surrogate, so the acceptance ratio is the same.
 """
 
-from __future__ import annotations
-
 import math
 
 from pybugs.native import ADAPTING, WORK, Floats, Ints, Program, State, routine, run, shift

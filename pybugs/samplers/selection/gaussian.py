@@ -3,8 +3,6 @@
 Densities here leave out (2π)^(-1/2) for each coefficient, live or inert, so it cancels.
 """
 
-from __future__ import annotations
-
 import math
 
 from pybugs.algebra.expr import BELOW_ONE, TINY

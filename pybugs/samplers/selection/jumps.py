@@ -1,7 +1,5 @@
 """Reversible jumps: each move proposes all coefficients afresh, around the new model's mode."""
 
-from __future__ import annotations
-
 import math
 
 from pybugs.algebra.matrices import factorise, solve_lower, solve_upper

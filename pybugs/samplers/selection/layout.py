@@ -5,8 +5,6 @@ gate (the multiplier of its column) and prior. A variant that neither the data n
 coefficient can see is *inert*, and integrates out; the *live* ones are numbered first.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

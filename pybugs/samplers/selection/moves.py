@@ -1,7 +1,5 @@
 """Moves on the indicators: choosing a set to flip, and flipping it."""
 
-from __future__ import annotations
-
 import math
 
 from pybugs.native import Ints, State, routine, shift

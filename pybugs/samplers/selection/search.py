@@ -5,8 +5,6 @@ present model swept (Goodnight's operator, on the lower triangle). A move is the
 few entries of the variants that it changes, and only an accepted one touches the rest.
 """
 
-from __future__ import annotations
-
 import math
 
 from pybugs.native import WORK, Floats, Ints, Program, State, routine, run, shift
