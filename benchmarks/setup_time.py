@@ -9,7 +9,7 @@ import numpy as np
 from pybugs.engine.start import Starts
 from pybugs.errors import Source
 from pybugs.graph import graph_of
-from pybugs.plan.posterior import Posterior
+from pybugs.posterior.posterior import Posterior
 from pybugs.syntax import parse
 
 REGRESSION = """

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import pybugs
-from pybugs.plan import block
+from pybugs.rules.smooth import rule
 
 
 class Command:
@@ -35,8 +35,8 @@ class Command:
 @pytest.fixture
 def jointly(monkeypatch):
     """Joint centring wherever it fits, and not only where warm-up finds that it pays."""
-    plain = block.block_coordinates
-    monkeypatch.setattr(block, "block_coordinates", lambda *args: plain(*args[:3], jointly=True))
+    plain = rule.block_coordinates
+    monkeypatch.setattr(rule, "block_coordinates", lambda *args: plain(*args[:3], jointly=True))
 
 
 @pytest.fixture

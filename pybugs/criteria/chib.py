@@ -28,8 +28,8 @@ from pybugs.criteria.importance import log_mean_error, log_mean_exp
 from pybugs.criteria.observations import Observations, owners_of
 from pybugs.criteria.sample import Sample
 from pybugs.library.continuous import NORMAL
-from pybugs.plan.conjugacy import conjugate_cells
-from pybugs.plan.density import cells_written, rows_of
+from pybugs.posterior.conjugacy import conjugate_cells
+from pybugs.posterior.density import cells_written, rows_of
 
 _MOST_UNKNOWNS = 150
 _EVALUATIONS = 400_000

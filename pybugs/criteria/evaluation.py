@@ -14,9 +14,9 @@ from pybugs.kernels.emit import Output
 from pybugs.kernels.program import Linker, Loop
 from pybugs.kernels.state import new_state
 from pybugs.native import Floats, Ints, Program, State, routine, run, shift
-from pybugs.plan.collapse.base import Collapse
-from pybugs.plan.density import cells_read, rows_of
-from pybugs.plan.inlining import Inliner
+from pybugs.posterior.collapse import Collapse
+from pybugs.posterior.density import cells_read, rows_of
+from pybugs.posterior.inlining import Inliner
 
 Compiled = tuple[np.ndarray, np.ndarray]  # a program, and the columns of a draw that it reads
 _NO_CELLS = join([])

@@ -18,9 +18,9 @@ from pybugs.criteria.importance import log_mean_exp
 from pybugs.criteria.observations import Observations
 from pybugs.graph import Family
 from pybugs.library.distribution import UNBOUNDED
-from pybugs.plan.collapse.leaves import conjugate_leaves
-from pybugs.plan.coordinates import Coordinates
-from pybugs.plan.density import cells_written
+from pybugs.posterior.coordinates import Coordinates
+from pybugs.posterior.density import cells_written
+from pybugs.rules.leaves import conjugate_leaves
 
 _MOST_VALUES = 64  # of an observation's labels, taken together
 _ROUGH = 0.15  # the mean gap between the log sums over alternate points

@@ -20,13 +20,13 @@ from pybugs.criteria.observations import Observations, among, is_trick, names_of
 from pybugs.criteria.sample import MIXED, Sample, largest_rhat
 from pybugs.graph import Family
 from pybugs.library.distribution import UNBOUNDED
-from pybugs.plan.centring import block_coordinates
-from pybugs.plan.collapse.base import Collapse
-from pybugs.plan.collapse.counts import binomial_sizes
-from pybugs.plan.collapse.labels import finite_trees
-from pybugs.plan.collapse.leaves import conjugate_leaves
-from pybugs.plan.collapse.normals import joint_normals, normal_cells
-from pybugs.plan.density import Density, cells_read, cells_written
+from pybugs.posterior.collapse import Collapse
+from pybugs.posterior.density import Density, cells_read, cells_written
+from pybugs.rules.binomial_sizes.rule import binomial_sizes
+from pybugs.rules.centring.effects import block_coordinates
+from pybugs.rules.labels.rule import finite_trees
+from pybugs.rules.leaves import conjugate_leaves
+from pybugs.rules.normal.integral import joint_normals, normal_cells
 
 METHODS = ("bridge", "laplace", "gelfand_dey", "identity", "chib", "harmonic")
 MOST_UNKNOWNS = 1000

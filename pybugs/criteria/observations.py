@@ -16,10 +16,10 @@ from pybugs.criteria.evaluation import Evaluator
 from pybugs.errors import BugsError, suggestion
 from pybugs.graph import Family
 from pybugs.library.distribution import UNBOUNDED
-from pybugs.plan.collapse.censoring import bounds_on, limited
-from pybugs.plan.density import Density, cells_read, cells_written, pruned
-from pybugs.plan.posterior import Posterior
-from pybugs.plan.support import tightened
+from pybugs.posterior.density import Density, cells_read, cells_written, pruned
+from pybugs.posterior.posterior import Posterior
+from pybugs.posterior.support import tightened
+from pybugs.rules.censoring import bounds_on, limited
 
 _BLOCK = 2_000_000  # values of the log-likelihood held at once
 _SUSPICIOUS = 10

@@ -22,10 +22,10 @@ from pybugs.criteria.observations import Observations, among
 from pybugs.criteria.sample import Effort, Sample, resample
 from pybugs.engine.compiled import Compiled, Recipe
 from pybugs.errors import BugsError
-from pybugs.plan.density import rows_of
 from pybugs.plan.plan import Plan
-from pybugs.plan.posterior import Posterior
-from pybugs.plan.support import tightened
+from pybugs.posterior.density import rows_of
+from pybugs.posterior.posterior import Posterior
+from pybugs.posterior.support import tightened
 
 _MOST_SWITCHES = 2000  # beyond them, sampling outweighs planning and gains from fixed data
 

@@ -19,9 +19,9 @@ from pybugs.errors import BugsError, suggestion
 from pybugs.graph import Family, Graph
 from pybugs.graph.variables import label
 from pybugs.library.distribution import UNBOUNDED
-from pybugs.plan.density import cells_written
 from pybugs.plan.plan import Plan
-from pybugs.plan.posterior import Posterior
+from pybugs.posterior.density import cells_written
+from pybugs.posterior.posterior import Posterior
 from pybugs.results.table import Table, figure
 
 if TYPE_CHECKING:

@@ -13,7 +13,7 @@ from pybugs.engine.start import Starts
 from pybugs.errors import Source
 from pybugs.graph import graph_of
 from pybugs.plan.plan import Plan
-from pybugs.plan.posterior import Posterior
+from pybugs.posterior.posterior import Posterior
 from pybugs.syntax import names_in, parse
 
 _parsed = lru_cache(maxsize=4)(parse)

@@ -9,9 +9,9 @@ import numpy as np
 from pybugs.algebra.ragged import join
 from pybugs.algebra.traverse import evaluate
 from pybugs.engine.chains import NOTHING, Chain, Position
-from pybugs.plan.density import cells_read, cells_written
 from pybugs.plan.plan import Plan, Sweep
-from pybugs.plan.posterior import Posterior
+from pybugs.posterior.density import cells_read, cells_written
+from pybugs.posterior.posterior import Posterior
 
 ASTRONOMICAL = 1e100
 

@@ -10,7 +10,7 @@ from pybugs.algebra.memory import KNOWN, UNDEFINED, UNKNOWN
 from pybugs.algebra.ragged import join
 from pybugs.engine.stores import RunningSums, Trace, allocate
 from pybugs.errors import BugsError
-from pybugs.plan.posterior import Posterior
+from pybugs.posterior.posterior import Posterior
 from pybugs.syntax import split_list
 
 # The roles of cells. Saved fits hold these numbers.

@@ -13,8 +13,8 @@ from pybugs.engine.starting.guesses import Guesses, Trial
 from pybugs.engine.starting.repair import CONTINUOUS_FIRST, DISCRETE_FIRST, Phases, Repair
 from pybugs.engine.starting.spreading import spread_out
 from pybugs.graph.variables import number
-from pybugs.plan.density import cells_written
-from pybugs.plan.posterior import Posterior
+from pybugs.posterior.density import cells_written
+from pybugs.posterior.posterior import Posterior
 
 
 class Starts:

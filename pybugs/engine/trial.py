@@ -10,7 +10,7 @@ from pybugs.algebra.ragged import join
 from pybugs.engine.chains import Chain, Chains
 from pybugs.native import ADAPTING, HEADER, WORK, run
 from pybugs.plan.plan import Plan, Sweep
-from pybugs.samplers import nuts
+from pybugs.rules.smooth import nuts
 
 _WINDOWS = (0.01, 0.02, 0.04, 0.08, 0.15, 0.3, 0.15)  # shares of warm-up; the rest is frozen
 _EARLY_WINDOWS, _FEWEST_TO_JUDGE_EARLY = 5, 500

@@ -8,19 +8,19 @@ import numpy as np
 
 from pybugs.algebra.ragged import join
 from pybugs.kernels.program import Linker
-from pybugs.plan.block import block_updates, smooth_cells
-from pybugs.plan.collapse.base import Collapse
-from pybugs.plan.collapse.censoring import censored
-from pybugs.plan.collapse.counts import binomial_sizes
-from pybugs.plan.collapse.labels import finite_trees
-from pybugs.plan.collapse.leaves import conjugate_leaves
-from pybugs.plan.collapse.normals import normal_cells
-from pybugs.plan.collapse.sorting import sorted_symmetry
-from pybugs.plan.collapse.walks import normal_block
-from pybugs.plan.conjugacy import conjugate_cells, exact_array_draw
-from pybugs.plan.density import Density
-from pybugs.plan.gibbs import gibbs_updates
-from pybugs.plan.update import Update
+from pybugs.posterior.collapse import Collapse
+from pybugs.posterior.conjugacy import conjugate_cells, exact_array_draw
+from pybugs.posterior.density import Density
+from pybugs.rules.binomial_sizes.rule import binomial_sizes
+from pybugs.rules.censoring import censored
+from pybugs.rules.gibbs.rule import gibbs_updates
+from pybugs.rules.labels.rule import finite_trees
+from pybugs.rules.leaves import conjugate_leaves
+from pybugs.rules.normal.integral import normal_cells
+from pybugs.rules.normal.rule import normal_block
+from pybugs.rules.ordering import sorted_symmetry
+from pybugs.rules.rule import Update
+from pybugs.rules.smooth.rule import block_updates, smooth_cells
 
 Rule = Callable[[Density], Collapse | None]
 _MOST_ROUNDS = 8  # of one rule
@@ -76,7 +76,7 @@ def _selection(density: Density, linker: Linker, moves: str) -> Update | None:
     memory, cells = density.space.memory, density.cells
     if not (memory.integer[cells] & (memory.high[cells] - memory.low[cells] == 1)).any():
         return None
-    from pybugs.plan.selection import selection_update  # most models need not load it
+    from pybugs.rules.selection.rule import selection_update  # most models need not load it
 
     return selection_update(density, linker, moves)
 

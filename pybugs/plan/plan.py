@@ -9,14 +9,14 @@ from pybugs.algebra.memory import KNOWN, Memory
 from pybugs.algebra.ragged import join
 from pybugs.algebra.workspace import Workspace
 from pybugs.kernels.program import Linker, bind
+from pybugs.kernels.repetition import repeat
 from pybugs.plan.automatic import automatic_updates
-from pybugs.plan.density import cells_read
-from pybugs.plan.gibbs import gibbs_updates
-from pybugs.plan.posterior import Posterior, Stage
-from pybugs.plan.tuning import BlockTuner
-from pybugs.plan.update import Update
-from pybugs.samplers import nuts
-from pybugs.samplers.sweeps import repeat
+from pybugs.posterior.density import cells_read
+from pybugs.posterior.posterior import Posterior, Stage
+from pybugs.rules.gibbs.rule import gibbs_updates
+from pybugs.rules.rule import Update
+from pybugs.rules.smooth import nuts
+from pybugs.rules.smooth.tuner import BlockTuner
 
 # How each of the samplers that users can ask for moves inclusion indicators.
 SAMPLERS = {"auto": "clusters", "gibbs": "", "selection-paper": "paper", "selection-flips": "flips"}

@@ -7,7 +7,7 @@ import numpy as np
 
 from pybugs.algebra.memory import COMPUTED, KNOWN, UNKNOWN
 from pybugs.engine.compiled import Compiled
-from pybugs.plan.density import cells_written
+from pybugs.posterior.density import cells_written
 from pybugs.results.table import Table
 
 

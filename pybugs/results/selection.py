@@ -7,9 +7,9 @@ import numpy as np
 
 from pybugs.algebra.ragged import join
 from pybugs.errors import BugsError
-from pybugs.plan.selection.structure import find_structures, two_valued
 from pybugs.results.diagnostics import FIGURES, figures
 from pybugs.results.table import Table, figure
+from pybugs.rules.selection.structure import find_structures, two_valued
 
 if TYPE_CHECKING:
     from pybugs.fit import Fit

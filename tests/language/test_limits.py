@@ -14,7 +14,7 @@ from pybugs import BugsError
 from pybugs.engine.start import Starts
 from pybugs.graph.scope import FORMS
 from pybugs.library import DISTRIBUTIONS, FUNCTIONS
-from pybugs.plan.posterior import Posterior
+from pybugs.posterior.posterior import Posterior
 
 PAST_A_LIMIT = {
     "loop": "for (i in 1:1e12) { x[i] <- 1 }",

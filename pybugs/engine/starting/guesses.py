@@ -16,8 +16,8 @@ from pybugs.engine.starting.typical import guess
 from pybugs.graph import Family
 from pybugs.graph.evaluation import runner
 from pybugs.kernels.state import new_state
-from pybugs.plan.density import cells_written
-from pybugs.plan.posterior import Posterior
+from pybugs.posterior.density import cells_written
+from pybugs.posterior.posterior import Posterior
 
 POOR = -25  # the log density of a term that fits badly
 

@@ -11,12 +11,12 @@ from pybugs.algebra.memory import KNOWN
 from pybugs.algebra.steps import Plate, Term
 from pybugs.algebra.traverse import addends, walk
 from pybugs.algebra.workspace import Workspace
+from pybugs.engine.starting.violations import HELD, IMPROVES, WANDERS, reduce_violations
 from pybugs.kernels.program import Linker, bind
 from pybugs.kernels.state import new_state
 from pybugs.native import WORK, run
-from pybugs.plan.blankets import Blankets
-from pybugs.plan.density import Density
-from pybugs.samplers.search import HELD, IMPROVES, WANDERS, reduce_violations
+from pybugs.posterior.blankets import Blankets
+from pybugs.posterior.density import Density
 
 # A phase says what discrete and continuous cells may do, and how many rounds it waits for progress.
 # One kind moves first, so as not to disturb the other; but it may settle on the wrong values.

@@ -4,7 +4,7 @@ import numpy as np
 
 from pybugs.engine.starting.guesses import POOR, Guesses, Trial
 from pybugs.library.discrete import CATEGORICAL
-from pybugs.plan.density import cells_written
+from pybugs.posterior.density import cells_written
 
 _REACH = 0.75  # of the way from a typical value to the nearest bound
 _SHRINKINGS = 8

@@ -1,1 +1,0 @@
-"""Rules that integrate nodes out of a density, and draw them again afterwards."""

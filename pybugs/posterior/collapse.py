@@ -1,0 +1,72 @@
+"""What a rule that integrates nodes out returns, and what such rules share."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from pybugs.algebra.compound import candidates
+from pybugs.algebra.expr import Expr, const
+from pybugs.algebra.ragged import join
+from pybugs.algebra.steps import Cut, Plate, Share, Term
+from pybugs.algebra.tensor import Tensor
+from pybugs.algebra.traverse import reads, take
+from pybugs.algebra.workspace import Workspace
+from pybugs.posterior.density import Density, cells_read
+
+
+@dataclass(frozen=True)
+class Collapse:
+    """The lists hold items for `Linker.program`.
+
+    Where the integral has no formula, the density gains `Share` terms that add to a table. `clear`
+    resets the table, `value` returns the log of the integral, and `slopes` then writes its
+    derivatives to the table's mirror. `redraw` needs `value` to have run.
+    """
+
+    method: str
+    why: str
+    cells: np.ndarray
+    density: Density  # without those cells
+    redraw: list[Any]
+    enter: list[Any] = field(default_factory=list)  # puts the unknowns in the form that it needs
+    clear: list[Any] = field(default_factory=list)
+    value: list[Any] = field(default_factory=list)
+    slopes: list[Any] = field(default_factory=list)
+    checks: np.ndarray = field(default_factory=lambda: join([]))  # above 1 if digits were lost
+
+
+def leaves_among(term: Term, marked: np.ndarray) -> list[Expr]:
+    """The loads and picks that may read a marked cell."""
+    found = reads(term.expr)
+    return [x for x in found if marked[candidates(x, term.count if x.varies else 1)[1]].any()]
+
+
+def read_indirectly(density: Density) -> np.ndarray:
+    """Marks the cells that a stored step, a pick or a table reads; no rule can follow them."""
+    picked = [
+        candidates(leaf, term.count)[1]
+        for term in density.terms
+        for leaf in reads(term.expr)
+        if leaf.op == "pick"
+    ]
+    shares = [term for term in density.terms if isinstance(term, Share)]
+    return density.space.memory.mask(join([cells_read([*density.stored(), *shares]), *picked]))
+
+
+def summed_by(space: Workspace, groups: np.ndarray, count: int, expr: Expr) -> Expr:
+    """For each of `count` groups, the sum of the rows that belong to it."""
+    order = np.argsort(groups, kind="stable")
+    sizes = np.bincount(groups, minlength=count)
+    return Tensor(space, take(expr, order), count, (sizes,)).sum() if len(groups) else const(0.0)
+
+
+def with_inputs(space: Workspace, draws: Sequence[Plate]) -> list[Any]:
+    """Items that compute all that the draws read, and then make them."""
+    plain = [step for step in space.steps if not isinstance(step, Cut)]
+    return [*space.schedule(space.needed_by(draws, plain)), *draws]
+
+
+def rewritten(density: Density, space: Workspace, cells: np.ndarray, terms: list[Term]) -> Density:
+    return replace(density.without(cells), space=space, terms=terms).inlined()

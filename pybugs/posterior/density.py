@@ -1,0 +1,87 @@
+"""A log density over unknown cells: terms, and the stored steps that they read."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from pybugs.algebra.expr import split_constant
+from pybugs.algebra.ragged import join
+from pybugs.algebra.steps import Cut, Term, inputs_of
+from pybugs.algebra.workspace import Workspace
+from pybugs.graph import Family
+from pybugs.posterior.inlining import LARGEST, Inliner
+
+
+@dataclass(frozen=True)
+class Density:
+    """`space.steps` defines every computed cell, whether or not a term reads it."""
+
+    space: Workspace
+    terms: list[Term]
+    cells: np.ndarray  # the unknowns
+    families: list[Family]  # of the nodes that the terms come from
+
+    def stored(self) -> list[Any]:
+        """The steps that must run before the terms. Cuts run between stages instead."""
+        steps = [step for step in self.space.steps if not isinstance(step, Cut)]
+        return self.space.needed_by(self.terms, steps)
+
+    def inlined(self, largest: int = LARGEST) -> Density:
+        inliner = Inliner(self.space, self.space.steps, largest)
+        terms = [piece for term in self.terms for piece in inliner.expand(term)]
+        return replace(self, space=replace(self.space, steps=inliner.steps), terms=pruned(terms))
+
+    def unknown_families(self) -> list[Family]:
+        """The nodes all of whose unknown cells are among this density's."""
+        ours, found = self.space.memory.mask(self.cells), []
+        for family in self.families:
+            rows, cells = family.writes()
+            inside = np.bincount(rows, ours[cells], family.count)
+            found += family.where(
+                (inside > 0) & (inside == np.bincount(rows, minlength=family.count))
+            )
+        return found
+
+    def only(self, cells: np.ndarray) -> Density:
+        return replace(self, cells=cells)
+
+    def without(self, cells: np.ndarray) -> Density:
+        return replace(self, cells=self.cells[~np.isin(self.cells, cells)])
+
+    def touching(self, cells: np.ndarray) -> tuple[list[Any], list[Term]]:
+        """The rows of stored steps, and of terms, that depend on the cells."""
+        reached = self.space.affected_by(cells, [*self.stored(), *self.terms])
+        return [s for s in reached if not isinstance(s, Term)], [
+            s for s in reached if isinstance(s, Term)
+        ]
+
+
+def pruned(terms: Sequence[Term]) -> list[Term]:
+    """Without the rows that are multiplied by zero."""
+    kept = []
+    for term in terms:
+        factors, weight = split_constant(term.expr)
+        if factors and np.any(weight == 0):
+            kept.append(term.take(np.flatnonzero(weight)))
+        elif not term.expr.equals(0):
+            kept.append(term)
+    return kept
+
+
+def rows_of(terms: Sequence[Term], chosen: Sequence[np.ndarray]) -> list[Term]:
+    """Each term cut down to the rows that its mask marks."""
+    return [
+        term if rows.all() else term.take(np.flatnonzero(rows))
+        for term, rows in zip(terms, chosen, strict=True)
+        if rows.any()
+    ]
+
+
+def cells_written(steps: Sequence[Any]) -> np.ndarray:
+    return join([step.writes()[1] for step in steps])
+
+
+def cells_read(steps: Sequence[Any]) -> np.ndarray:
+    return inputs_of(steps)

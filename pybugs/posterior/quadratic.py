@@ -1,0 +1,164 @@
+"""Finding the cells in which a log density is jointly quadratic, or nearly so."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from pybugs.algebra.expr import Expr, add, const, mul, split_constant
+from pybugs.algebra.logic import where
+from pybugs.algebra.steps import Term
+from pybugs.algebra.traverse import addends, containing, reads, walk
+from pybugs.posterior.collapse import leaves_among, read_indirectly
+from pybugs.posterior.density import Density
+
+Affine = list[tuple[Expr | None, Expr]]  # loads, or None for the constant, with coefficients
+
+
+class _NotQuadratic(Exception):
+    def __init__(self, culprits: list[Expr]) -> None:
+        self.culprits = culprits
+
+
+@dataclass(frozen=True)
+class Product:
+    """An addend of a term: scale × left × right."""
+
+    count: int
+    scale: Expr
+    left: Affine
+    right: Affine
+
+
+@dataclass(frozen=True)
+class Curve:
+    """An addend of a likelihood that is some other function of one linear predictor."""
+
+    count: int
+    value: Expr
+    predictor: Expr
+    form: Affine
+
+
+@dataclass
+class Analysis:
+    cells: np.ndarray
+    others: list[Term]  # what does not involve them
+    products: list[Product] = field(default_factory=list)
+    curves: list[Curve] = field(default_factory=list)
+
+
+def analyse(density: Density, curves: bool = False) -> Analysis:
+    """Drop cells until the addends of the rest are all products, or `curves` if those may be."""
+    memory, cells = density.space.memory, density.cells
+    real = cells[~memory.integer[cells]]
+    ours = memory.mask(real[(memory.low[real] == -np.inf) & (memory.high[real] == np.inf)])
+    ours &= ~read_indirectly(density) if ours.any() else ours
+    while ours.any():
+        found, rivals = Analysis(np.flatnonzero(ours), []), memory.mask(real) & ~ours
+        for term in density.terms:
+            leaves = set(leaves_among(term, ours))
+            involved = containing(term.expr, leaves.__contains__)
+            parts = addends(term.expr)
+            found.others.append(
+                replace(term, expr=add(*(part for part in parts if part not in involved)))
+            )
+            for part in (part for part in parts if part in involved):
+                try:
+                    found.products.append(_product(part, term.count, involved))
+                    _leave_random_effects(found.products[-1], ours, rivals)
+                except _NotQuadratic as error:
+                    is_likelihood = curves and not ours[term.owner].any()
+                    if is_likelihood and (curve := _curve(part, term.count, involved)):
+                        found.curves.append(curve)
+                        continue
+                    for leaf in error.culprits:
+                        ours[leaf.data] = False
+                    break
+        if ours.sum() == len(found.cells):
+            return found
+    return Analysis(cells[:0], density.terms)
+
+
+def _curve(part: Expr, count: int, involved: set[Expr]) -> Curve | None:
+    forms: dict[Expr, Affine] = {}
+
+    def is_curved(inner: Expr) -> bool:
+        if inner not in involved or inner in forms:
+            return False
+        try:
+            forms[inner] = _affine(inner, involved)
+        except _NotQuadratic:
+            return True
+        return False
+
+    curved = walk(part, enter=is_curved)
+    if len(forms) != 1 or any(inner.op in ("require", "fold") for inner in curved):
+        return None
+    return Curve(count, part, *forms.popitem())
+
+
+def _product(part: Expr, count: int, involved: set[Expr]) -> Product:
+    scale: list[Expr] = []
+    sides: list[Expr] = []
+    for factor in part.args if part.op == "mul" else (part,):
+        if factor not in involved:
+            scale.append(factor)
+        else:
+            sides += factor.args * 2 if factor.op == "power" and factor.data == 2 else [factor]
+    if len(sides) > 2:  # the scale depends on some: keep the side with the most cells
+        best = max(sides, key=lambda side: (sides.count(side), _breadth(side, involved)))
+        raise _NotQuadratic(
+            [x for s in sides if s is not best for x in _loads(s, involved)]
+            or _loads(best, involved)
+        )
+    forms = {side: _affine(side, involved) for side in sides}
+    return Product(
+        count, mul(*scale), forms[sides[0]], forms[sides[1]] if sides[1:] else [(None, const(1.0))]
+    )
+
+
+def _loads(expr: Expr, involved: set[Expr]) -> list[Expr]:
+    return [leaf for leaf in reads(expr) if leaf in involved and leaf.op == "load"]
+
+
+def _breadth(expr: Expr, involved: set[Expr]) -> int:
+    return sum(len(np.unique(leaf.data)) for leaf in _loads(expr, involved))
+
+
+def _affine(expr: Expr, involved: set[Expr]) -> Affine:
+    if expr not in involved:
+        return [(None, expr)]
+    if expr.op == "load":
+        return [(expr, const(1.0))]
+    if expr.op == "add":
+        return [entry for arg in expr.args for entry in _affine(arg, involved)]
+    if expr.op == "where" and expr.args[0] not in involved:
+        tests = where(expr.args[0], 1, 0), where(expr.args[0], 0, 1)
+        return [
+            (x, c * t) for t, arg in zip(tests, expr.args[1:]) for x, c in _affine(arg, involved)
+        ]
+    if expr.op != "mul":
+        raise _NotQuadratic(_loads(expr, involved))
+    inner = [factor for factor in expr.args if factor in involved]
+    best = max(inner, key=lambda factor: (factor.op in ("load", "add"), _breadth(factor, involved)))
+    if len(inner) > 1:
+        raise _NotQuadratic(
+            [x for factor in inner if factor is not best for x in _loads(factor, involved)]
+        )
+    scale = mul(*(factor for factor in expr.args if factor is not best))
+    return [(leaf, coefficient * scale) for leaf, coefficient in _affine(best, involved)]
+
+
+def _leave_random_effects(product: Product, ours: np.ndarray, rivals: np.ndarray) -> None:
+    """The mean of effects that stay in the block stays too, or they could not be centred."""
+    for form in (product.left, product.right):
+        offsets: list[Expr] = []
+        for leaf, coefficient in form:
+            bare = coefficient if leaf is None else leaf
+            offsets += [x for x in split_constant(bare)[0] if x.op == "load" and x.varies]
+        rows = np.zeros(product.count, bool)
+        for offset in offsets:
+            rows |= rivals[offset.data]
+        for leaf, _ in form if rows.any() else ():
+            if leaf is not None:
+                ours[np.broadcast_to(leaf.data, product.count)[rows]] = False

@@ -1,0 +1,1 @@
+"""Summing out Poisson counts that are seen only through binomials."""

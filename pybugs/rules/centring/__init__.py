@@ -1,0 +1,1 @@
+"""Coordinates in which random effects are nearly independent of their hyperparameters."""

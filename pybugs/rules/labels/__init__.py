@@ -1,0 +1,1 @@
+"""Summing out labels and hidden Markov chains."""

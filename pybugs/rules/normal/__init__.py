@@ -1,0 +1,1 @@
+"""Integrating out the cells that are jointly normal."""

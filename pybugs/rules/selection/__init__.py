@@ -1,0 +1,1 @@
+"""Variable selection: indicators that switch the coefficients of a regression."""

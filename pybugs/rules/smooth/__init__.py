@@ -1,0 +1,1 @@
+"""Moving the smooth continuous unknowns together, by NUTS and independence proposals."""

@@ -1,0 +1,39 @@
+"""One update of a continuous block: NUTS, independence proposals, or a random mixture of them."""
+
+import math
+
+from pybugs.native import ADAPTING, Cells, Program, State, routine, run
+from pybugs.native.random import uniform
+from pybugs.rules.smooth import independence, nuts
+from pybugs.rules.smooth.independence import FRESH, PROPOSALS, WEIGHT
+
+NUTS_SHARE = independence.CONTROLS  # the probability of a NUTS transition in an update
+CONTROLS = NUTS_SHARE + 1
+_SHARE_IN_WARM_UP = 0.25  # at least, or the step size could not be learnt
+
+
+@routine
+def update_block(
+    state: State, value: Program, gradient: Program, q: Cells, size: int, alone: int,
+    control: Cells, metric: Cells, shape: Cells, scratch: Cells,
+) -> None:  # fmt: skip
+    """Unless the block is `alone` in the sweep, its density has changed since the last call."""
+    share = max(
+        control[NUTS_SHARE],
+        _SHARE_IN_WARM_UP * state[ADAPTING] * (control[nuts.SINCE_RESTART] < 25),
+    )
+    if share == 1 or uniform(state) < share:
+        nuts.transition(state, gradient, q, size, control, metric, scratch)
+        control[WEIGHT], control[FRESH] = math.nan, 0
+    elif not alone:
+        control[nuts.DENSITY], control[WEIGHT] = run(state, value), math.nan
+    if control[PROPOSALS]:
+        independence.propose(state, value, q, size, control, shape, scratch)
+
+
+@routine
+def revisit(state: State, value: Program, control: Cells) -> None:
+    """Make the cells that the density computes those of the current position."""
+    if not control[FRESH]:
+        run(state, value)
+        control[FRESH] = 1

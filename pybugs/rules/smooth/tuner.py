@@ -1,0 +1,248 @@
+"""Warm-up of a continuous block: its centring, metric, step size and mixture of samplers."""
+
+import math
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+
+from pybugs.algebra.memory import KNOWN, Memory
+from pybugs.algebra.ragged import join
+from pybugs.kernels.program import Linker, bind, cost_of
+from pybugs.kernels.repetition import replay
+from pybugs.kernels.state import gradient_of
+from pybugs.native import MIRROR, run
+from pybugs.posterior.coordinates import Learner
+from pybugs.posterior.objective import Objective
+from pybugs.rules.smooth import adaptation, independence, nuts, proposals, transitions
+
+_MOST_DRAWS = 300  # of a window that are looked at
+_MOST_DRAWS_FOR_CENTRING = 120
+_SPARE_WORK, _MOST_SPARE_DRAWS = 4e7, 1500  # for a better proposal, where draws are cheap
+_TRIAL_PROPOSALS = 100
+_ACCEPTANCE, _ACCEPTANCE_IF_SMALL, _SMALL = 0.78, 0.88, 12  # small blocks can afford caution
+
+
+@dataclass(frozen=True, eq=False)
+class BlockSampler:
+    """The cells and programs of `transitions.update_block`."""
+
+    q: np.ndarray
+    control: np.ndarray
+    metric: np.ndarray  # a row of cells for each of its vectors
+    shape: np.ndarray  # of the independence proposal; empty if there is none
+    scratch: np.ndarray
+    value: np.ndarray
+    gradient: np.ndarray
+    step: np.ndarray
+    alone: bool  # in the sweep
+
+    @classmethod
+    def of(
+        cls, target: Objective, memory: Memory, linker: Linker, proposes: bool, alone: bool
+    ) -> BlockSampler:
+        q, size, exact = target.free, len(target.free), target.has_gradient
+        value = linker.program(target.value() if proposes or not exact else target.gradient())
+        gradient = linker.program(target.gradient()) if proposes and exact else value
+        padded, worthwhile = -(-size // 4) * 4, 3 * cost_of(gradient) / size if exact else size
+        rank = -(-int(min(size, max(40, min(worthwhile, 128)), 2e6 // size)) // 4) * 4
+        metric = memory.allocate((3 + rank) * padded, KNOWN, 0.0).reshape(-1, padded)
+        if not exact:
+            differences = bind(nuts.differences, value=value, q=q, size=size, scales=metric)
+            gradient = linker.program([differences])
+        parts = {
+            "q": q,
+            "control": memory.allocate(transitions.CONTROLS, KNOWN, 0.0),
+            "metric": metric,
+            "shape": memory.allocate((size * (size + 4) + 1) * proposes, KNOWN, 0.0),
+            "scratch": memory.allocate(nuts.SCRATCH_VECTORS * padded, KNOWN, 0.0),
+            "value": value,
+            "gradient": gradient,
+        }
+        step = linker.program([bind(transitions.update_block, size=size, alone=alone, **parts)])
+        return cls(**parts, step=step, alone=alone)
+
+    @property
+    def leapfrog_cost(self) -> int:
+        values = 2 * len(self.q) + 1 if cost_of(self.gradient) < cost_of(self.value) else 0
+        return cost_of(self.gradient) + values * cost_of(self.value) + 300 + 16 * len(self.q)
+
+
+@dataclass(frozen=True, eq=False)
+class BlockTuner:
+    sampler: BlockSampler
+    watched: np.ndarray  # the block's unknowns, and those outside it on which it depends
+    learners: list[Learner]
+    probe: np.ndarray  # a program that fills the cells that they probe
+    locate: np.ndarray  # one that finds q from the unknowns
+    locate_gradient: np.ndarray  # the same, and the gradient there
+    publish: np.ndarray  # one that finds the unknowns from q
+
+    def adapt(self, state: np.ndarray, trace: np.ndarray, windows_left: int) -> None:
+        control = state[self.sampler.control[0] :][: transitions.CONTROLS]
+        settled = nuts.MEAN_LOG_STEP if control[nuts.SINCE_RESTART] >= 8 else nuts.STEP_CENTRE
+        control[nuts.STEP] = math.exp(control[settled])
+        with np.errstate(all="ignore"):
+            if not len(trace):
+                self._begin(state, control)
+            elif windows_left:
+                self._learn(state, control, trace, windows_left)
+        self._restart(state, control)
+        control[nuts.DEPTH] = nuts.MAX_DEPTH - min(max(windows_left - 1, 0), 5)
+
+    def has_density(self, state: np.ndarray) -> bool:
+        return math.isfinite(run(state, self.sampler.gradient))
+
+    def lean_on_nuts(self, state: np.ndarray) -> bool:
+        """Make a NUTS transition in every update; says whether that is a change."""
+        share = self.sampler.control[transitions.NUTS_SHARE]
+        changed, state[share] = state[share] < 1, 1
+        return bool(changed)
+
+    def log_volume(self, state: np.ndarray) -> float:
+        """Half the log determinant of the covariance that the metric stands for."""
+        scales, gains = state[self.sampler.metric[:2, : len(self.sampler.q)]]
+        return float(np.log(scales).sum() + 0.5 * np.log1p(gains).sum())
+
+    def _restart(self, state: np.ndarray, control: np.ndarray) -> None:
+        control[nuts.STEP_CENTRE] = math.log(control[nuts.STEP])
+        control[[nuts.SINCE_RESTART, nuts.MEAN_SHORTFALL, nuts.TRANSITIONS, nuts.DIVERGENCES]] = 0
+        control[nuts.DENSITY] = run(state, self.sampler.gradient)
+        control[[independence.WEIGHT, independence.FRESH]] = math.nan, 0
+
+    @property
+    def _starts_from_curvature(self) -> bool:
+        """With learnt centring the first coordinates say little about the final ones."""
+        return len(self.sampler.q) <= len(self.sampler.metric) - 3 and not self.learners
+
+    def _begin(self, state: np.ndarray, control: np.ndarray) -> None:
+        q, scales = self.sampler.q, self.sampler.metric[0]
+
+        def function(position: np.ndarray) -> tuple[float, np.ndarray]:
+            state[q] = position
+            return run(state, self.sampler.gradient), gradient_of(state)[q]
+
+        if any(one.joint for one in self.learners):
+            self._centre(state, state[self.watched][None])
+            run(state, self.locate)
+        control[:], state[scales] = 0, 1e-3  # differences take their steps from the scales
+        top, guessed = adaptation.climb(function, state[q])
+        state[scales[: len(q)]] = guessed
+        if self._starts_from_curvature and (
+            metric := adaptation.curvature_metric(function, top, guessed)
+        ):
+            self._set_metric(state, control, *metric)
+        state[q] = top
+        run(state, self.publish)
+        control[[nuts.STEP, transitions.NUTS_SHARE]] = 0.5 * len(q) ** -0.25, 1
+        control[nuts.TARGET] = _ACCEPTANCE_IF_SMALL if len(q) <= _SMALL else _ACCEPTANCE
+
+    def _centre(self, state: np.ndarray, trace: np.ndarray) -> None:
+        for one in self.learners:
+            probed = _replayed(state, self.probe, self.watched, trace, one.probed)[:, :-1]
+            one.learn(state, *np.split(probed, 3, axis=1))
+
+    def _learn(
+        self, state: np.ndarray, control: np.ndarray, trace: np.ndarray, windows_left: int
+    ) -> None:
+        q, size, position = self.sampler.q, len(self.sampler.q), state[self.sampler.q]
+        trace = trace[len(trace) // 5 :]
+        self._centre(state, _thinned(trace, _MOST_DRAWS_FOR_CENTRING))
+        both = join([q, q + state.view(np.int64)[MIRROR]])
+        seen = _replayed(
+            state, self.locate_gradient, self.watched, _thinned(trace, _MOST_DRAWS), both
+        )
+        _replayed(state, self.locate, self.watched, trace[-1:], q)
+        if not self.learners or not self.has_density(state):
+            state[q] = position
+        if len(seen) < 5 or not (seen[:, :size] != seen[0, :size]).any():
+            return
+        # A few draws know less than the curvature did, unless the step size says that it misled.
+        if (
+            len(seen) > 2 * size
+            or not self._starts_from_curvature
+            or control[nuts.STEP] < 0.15
+            or control[nuts.RANK] < size
+        ):
+            metric, cheap = self.sampler.metric, int(0.5 * self.sampler.leapfrog_cost / size)
+            x, g, scales = seen[:, :size], seen[:, size:-1], state[metric[0, :size]]
+            with suppress(np.linalg.LinAlgError):  # squares have overflowed, so keep the old one
+                learnt = adaptation.fit_metric(x, g, scales, len(metric) - 3, cheap)
+                self._set_metric(state, control, *learnt)
+        if windows_left > 3:
+            control[nuts.STEP] = max(control[nuts.STEP], 0.3 * size**-0.25)
+        elif control[nuts.DIVERGENCES] > 0.02 * control[nuts.TRANSITIONS] > 0.8:
+            control[nuts.TARGET] = 0.5 + 0.5 * control[nuts.TARGET]
+        if len(self.sampler.shape) and windows_left <= 3 and len(seen) > 4 * size + 10:
+            if windows_left == 1 and control[independence.PROPOSALS]:
+                seen = np.concatenate([seen, self._spare_draws(state, control, both)])
+            self._set_proposal(state, control, seen[:, :size], seen[:, size:-1], seen[:, -1])
+
+    def _set_metric(
+        self, state: np.ndarray, control: np.ndarray, scales: np.ndarray, values: np.ndarray,
+        directions: np.ndarray,
+    ) -> None:  # fmt: skip
+        metric, size = self.sampler.metric, len(scales)
+        rank = len(values)
+        state[metric[1:]], state[metric[0, :size]] = 0, scales
+        state[metric[1, :rank]], state[metric[2, :rank]] = values - 1, values**-0.5 - 1
+        state[metric[3 : 3 + rank, :size]], control[nuts.RANK] = directions, rank
+
+    def _spare_draws(self, state: np.ndarray, control: np.ndarray, both: np.ndarray) -> np.ndarray:
+        sampler, nothing = self.sampler, join([])
+        count = int(min(_SPARE_WORK / (5 * sampler.leapfrog_cost), _MOST_SPARE_DRAWS))
+        self._restart(state, control)
+        draws = _replayed(state, sampler.step, nothing, np.empty((count, 0)), sampler.q)[:, :-1]
+        return _replayed(state, sampler.gradient, sampler.q, draws, both)
+
+    def _set_proposal(
+        self, state: np.ndarray, control: np.ndarray, draws: np.ndarray, gradients: np.ndarray,
+        densities: np.ndarray,
+    ) -> None:  # fmt: skip
+        sampler, size, half = self.sampler, draws.shape[1], len(draws) // 2
+        position, unseen = state[sampler.q], np.ascontiguousarray(draws[half:])
+        try:
+            # A proposal flatters the draws that it was fitted to, so it is judged on the others.
+            state[sampler.shape], freedom = proposals.fit_proposal(draws[:half], gradients[:half])
+            final = proposals.fit_proposal(draws, gradients)
+        except np.linalg.LinAlgError:  # a coordinate has not moved
+            control[[independence.PROPOSALS, transitions.NUTS_SHARE]] = 0, 1
+            return
+        own, proposed = np.split(found := np.empty(len(unseen) + _TRIAL_PROPOSALS), [len(unseen)])
+        q, shape, noise = (state[c[0] :] for c in (sampler.q, sampler.shape, sampler.scratch))
+        independence.weigh(
+            state,
+            sampler.value,
+            q,
+            size,
+            freedom,
+            shape,
+            noise,
+            unseen,
+            len(own),
+            len(proposed),
+            found,
+        )
+        state[sampler.q], (state[sampler.shape], control[independence.FREEDOM]) = position, final
+        proposal_cost = cost_of(sampler.value) + 250 + 50 * size
+        nuts_cost = (2 + min(3 / control[nuts.STEP], 100)) * sampler.leapfrog_cost
+        control[[independence.PROPOSALS, transitions.NUTS_SHARE]] = proposals.best_mixture(
+            unseen, densities[half:] - own, proposed, proposal_cost, nuts_cost
+        )
+
+
+def _thinned(trace: np.ndarray, most: int) -> np.ndarray:
+    return trace[:: -(-len(trace) // most)]
+
+
+def _replayed(
+    state: np.ndarray,
+    program: np.ndarray,
+    inputs: np.ndarray,
+    given: np.ndarray,
+    outputs: np.ndarray,
+) -> np.ndarray:
+    """The outputs and the result of the program for each row given, where all are finite."""
+    found, given = np.empty((len(given), len(outputs) + 1)), np.ascontiguousarray(given)
+    replay(state, program, len(given), inputs, len(inputs), given, outputs, len(outputs), found)
+    return found[np.isfinite(found).all(axis=1)]
