@@ -18,7 +18,7 @@ from pybugs.library.discrete import BERNOULLI, POISSON
 from pybugs.library.distribution import reading_for
 from pybugs.library.function import broadcast, conform, expect, with_rank
 from pybugs.library.refused import refusal
-from pybugs.library.relations import LOG_LIKELIHOOD, elements_of
+from pybugs.library.relations import LOG_LIKELIHOOD
 from pybugs.syntax import Apply, Statement
 
 if TYPE_CHECKING:
@@ -59,7 +59,7 @@ def _parameters(scope: Scope, statement: Statement, frame: Frame) -> list[Tensor
         if _is_elementwise(statement):
             return broadcast(found)
         if call.name == "sum":
-            return elements_of(found)
+            return found
     domains = list(entry.parameters.items()) * (len(call.args) if entry.variadic else 1)
     for at, (arg, (name, domain)) in enumerate(zip(call.args, domains)):
         with scope.blaming(arg, frame):

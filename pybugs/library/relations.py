@@ -1,15 +1,14 @@
 """Relations written with `~` that are no distributions: constraints, and a bare log likelihood."""
 
 import math
-from collections.abc import Sequence
-
-import numpy as np
 
 from pybugs.algebra.elementary import floor
 from pybugs.algebra.expr import Expr, add
 from pybugs.algebra.logic import equal, maximum, minimum, require, where
 from pybugs.algebra.tensor import Tensor
 from pybugs.library.distribution import REAL, VECTOR, Rule, distribution
+
+_HAIR = 2.0**-50  # relative: a few rounding errors
 
 
 def interval_of(t: Expr, cutpoints: Tensor) -> Expr:
@@ -38,21 +37,15 @@ def rounded(t: Expr, decimals: Expr) -> Expr:
 
 
 def _rounds_to(y: Expr, t: Expr, decimals: Expr) -> Expr:
-    if t.range.integer:
-        return require(equal(rounded(t, decimals), y))
-    half = 0.5 * 10**-decimals
-    return require(y - half <= t) + require(t <= y + half)
+    """Plain bounds on t. They lie a hair beyond the ties if y is even, and within them if odd."""
+    half, units = 0.5 * 10**-decimals, floor(y * 10**decimals + 0.5)
+    odd = units - 2 * floor(0.5 * units)
+    reach = half + (1 - 2 * odd) * _HAIR * (abs(y) + half)
+    return require(y - reach < t) + require(t < y + reach)
 
 
-def elements_of(arrays: Sequence[Tensor]) -> list[Tensor]:
-    """The arguments of `y ~ sum(…)` as those of `dsum`: a scalar for each element."""
-    terms = []
-    for array in arrays:
-        for k in range(int(array.sizes.max(initial=0))):
-            present = k < array.sizes
-            element = array.at(np.arange(array.rows) * present, k * present)
-            terms.append(array.scalar(where(present * 1.0, element, 0)))
-    return terms or [arrays[0].scalar(0)]
+def _total(*terms: Expr | Tensor) -> Expr:
+    return add(*(term.sum() if isinstance(term, Tensor) else term for term in terms))
 
 
 INTERVAL = distribution(
@@ -78,8 +71,8 @@ SUM = distribution(
     {"term": REAL},
     aliases=("sum",),
     variadic=True,
-    log_density=lambda y, *terms: require(abs(add(*terms) - y) <= 1e-9 * (1 + abs(y))),
-    function=add,
+    log_density=lambda y, *terms: require(abs(_total(*terms) - y) <= 1e-9 * (1 + abs(y))),
+    function=_total,
 )
 LOG_LIKELIHOOD = distribution(
     "dloglik",

@@ -1,16 +1,18 @@
 """What must be sampled, what can be simulated afterwards, and the density of the former."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from pybugs.algebra.expr import Expr, add, const
+from pybugs.algebra.expr import Expr
 from pybugs.algebra.links import Links
 from pybugs.algebra.logic import TESTS
 from pybugs.algebra.memory import COMPUTED, KNOWN, UNKNOWN, Memory
-from pybugs.algebra.ragged import join
+from pybugs.algebra.ragged import groups_of, join, spans
 from pybugs.algebra.steps import Cut, Plate, Term
+from pybugs.algebra.tensor import Tensor, concatenate
 from pybugs.algebra.traverse import evaluate, take
 from pybugs.algebra.workspace import Workspace
 from pybugs.graph import Family, Graph
@@ -19,6 +21,8 @@ from pybugs.library.distribution import UNBOUNDED
 from pybugs.library.relations import SUM
 from pybugs.posterior.density import Density, cells_read, cells_written, pruned, rows_of
 from pybugs.posterior.support import tightened
+
+_LONGEST_PLAIN_SUM = 320
 
 
 @dataclass(frozen=True)
@@ -90,41 +94,39 @@ class Posterior:
             return [term for mask in masks for part in family.where(mask) for term in part.terms()]
         return [*family.terms(), *family.edges()]
 
-    def _pivot(self, cells: np.ndarray, expr: Expr) -> None:
-        self.memory.kind[cells] = COMPUTED
-        self.pivots.append(Plate(cells, expr))
+    def _pivot(self, parts: Tensor, cells: np.ndarray, chosen: np.ndarray, total: Expr) -> None:
+        """Make each chosen element of `parts`, one in a row, what the others leave of the total."""
+        rows = parts.row[chosen]
+        others = np.setdiff1d(spans(parts.starts[rows], parts.sizes[rows]), chosen)
+        rest = Tensor(self.space, self.memory.read(cells[others]), len(rows))
+        remainder = take(total, rows) - _sum_in_runs(rest.shaped(parts.sizes[rows] - 1))
+        self.memory.kind[cells[chosen]] = COMPUTED
+        self.pivots.append(Plate(cells[chosen], remainder))
 
     def _fix_sum(self, family: Family) -> list[Term]:
         """An observed sum determines one of its terms, so the others can move freely."""
-        memory, left = self.memory, np.ones(family.count, bool)
-        exprs, total = [parameter.expr for parameter in family.parameters], family.value.expr
-        taken = memory.mask(cells_read(self.pivots))
-        # A continuous term must give way before any discrete one.
-        for whole in (False, True):
-            for at in reversed(range(len(exprs))):
-                if exprs[at].op == "load":
-                    cells = np.broadcast_to(exprs[at].data, family.count)
-                    once = np.bincount(cells_read([family]), minlength=memory.size)[cells] == 1
-                    free = (memory.kind[cells] == UNKNOWN) & once & ~taken[cells]
-                    rows = np.flatnonzero(left & free & (memory.integer[cells] == whole))
-                    if len(rows):
-                        self._pivot(
-                            cells[rows], take(total - add(*exprs[:at], *exprs[at + 1 :]), rows)
-                        )
-                        left[rows] = False
+        memory, parts = self.memory, concatenate(family.parameters)
+        cells, left = parts.cells(), np.ones(family.count, bool)
+        own, earlier = (
+            cells_read([*readers, *self.space.needed_by(readers)])
+            for readers in ([family], self.pivots)
+        )
+        once = np.bincount(own, minlength=memory.size)[cells] == 1
+        free = np.flatnonzero((memory.kind[cells] == UNKNOWN) & once & ~np.isin(cells, earlier))
+        if len(free):
+            # A continuous term must give way before any discrete one.
+            free = free[np.lexsort((~memory.integer[cells[free]], parts.row[free]))]
+            chosen = _last_in_each_row(parts, free)
+            for alike in groups_of(memory.integer[cells[chosen]] * 1):
+                self._pivot(parts, cells, chosen[alike], family.value.expr)
+            left[parts.row[chosen]] = False
         return [term for rest in family.where(left) for term in rest.terms()]
 
     def _fix_total(self, family: Family) -> None:
         """Unknown counts sum to N, which determines the last of them."""
-        rows, cells = family.writes()
-        if len(rows):
-            last = np.flatnonzero(np.diff(rows, append=-1))
-            partial = family.take(rows[last])
-            others = np.where(
-                np.isin(partial.cells, cells[last]), self.space.store(const(0.0), 1), partial.cells
-            )
-            total = partial.layout.like(self.memory.read(others)).sum()
-            self._pivot(cells[last], partial.parameters[1].expr - total)
+        if len(free := np.flatnonzero(self.memory.kind[family.cells] == UNKNOWN)):
+            chosen = _last_in_each_row(family.layout, free)
+            self._pivot(family.layout, family.cells, chosen, family.parameters[1].expr)
 
     def _without_constants(self, terms: list[Term]) -> list[Term]:
         """Drop the rows that no unknown affects, once they are seen to be possible."""
@@ -172,6 +174,20 @@ class Posterior:
             stages.append(Stage(own, above))
             done = join([done, now])
         return stages
+
+
+def _last_in_each_row(tensor: Tensor, elements: np.ndarray) -> np.ndarray:
+    return elements[np.flatnonzero(np.diff(tensor.row[elements], append=-1))]
+
+
+def _sum_in_runs(x: Tensor) -> Expr:
+    """Long rows are summed run by run, so that a change of one element costs one run."""
+    if (longest := int(x.sizes.max())) <= _LONGEST_PLAIN_SUM:
+        return x.sum()
+    width = math.isqrt(longest)
+    runs = x.shaped(-(-x.sizes // width))
+    sizes = np.minimum(x.sizes[runs.row] - width * runs.indices[0], width)
+    return runs.like(Tensor(x.space, x.expr, runs.count, (sizes,)).sum()).sum()
 
 
 def _connected(density: Density, cells: np.ndarray, seeds: np.ndarray) -> np.ndarray:
