@@ -14,12 +14,14 @@ import numpy as np
 
 from pybugs.algebra.memory import KNOWN, UNKNOWN
 from pybugs.data import inits_by_chain, load_data, read_source
-from pybugs.engine.compiled import Compiled, Recipe, names_used, simulates_data
+from pybugs.data.entry import EmptyRows
+from pybugs.engine.compiled import Compiled, Recipe, measures_data, names_used, simulates_data
 from pybugs.engine.monitors import listed_names
 from pybugs.engine.remote import executor_for, gather
 from pybugs.engine.settings import MAX_CHAINS, Settings, seed_from, whole
 from pybugs.errors import BugsError, Source, suggestion
 from pybugs.fit import Fit
+from pybugs.graph.observed import is_prior_only, unread_rows
 from pybugs.plan.plan import SAMPLERS
 from pybugs.results import storage
 from pybugs.results.outline import Outline, outline_of
@@ -27,6 +29,7 @@ from pybugs.results.storage import PathLike
 from pybugs.sampling import Means, new_record
 
 _PROGRAM = re.compile(r"[{\n]|<-|\S\s*~")
+_MOST_LISTED = 12
 
 log = logging.getLogger("pybugs")
 
@@ -47,6 +50,13 @@ def _checked_sampler(name: str) -> str:
     return name
 
 
+def _fits_exactly(recipe: Recipe) -> bool:
+    try:
+        return not any(unread_rows(Compiled(recipe).graph))
+    except BugsError:
+        return False
+
+
 class Model(Compiled):
     """A program with its data, compiled once and sampled as often as wanted.
 
@@ -57,16 +67,40 @@ class Model(Compiled):
     def __init__(
         self, model: str | PathLike | Source, data: Any = None, *, data_seed: int = 0
     ) -> None:
-        source = _source_of(model)
-        super().__init__(Recipe(source, load_data(data, names_used(source)), seed_from(data_seed)))
+        self._build(Recipe(_source_of(model), {}, seed_from(data_seed)), data)
+
+    def _build(self, base: Recipe, given: Any) -> None:
+        """Compile the recipe with these data added, and refuse data that would go unnoticed."""
+        used = names_used(base.source)
+        try:
+            data = load_data(given, used)
+        except EmptyRows:
+            readings = (load_data(given, used, gaps) for gaps in ("missing", "spacing"))
+            fitting = [data for data in readings if _fits_exactly(base.adding(data))]
+            if len(fitting) != 1 or measures_data(base.source):
+                raise
+            (data,) = fitting
+        super().__init__(base.adding(data))
+        if data.idle and is_prior_only(self.graph):
+            entries = data.idle[0]
+            names = ", ".join([*dict.fromkeys(entry.name for entry in entries)][:_MOST_LISTED])
+            outcomes = ", ".join(self._outcomes({})[:_MOST_LISTED]) or "a random node"
+            raise entries[0].refusal(
+                f"nothing is observed, and the model uses none of these data: {names}. To observe"
+                f" {outcomes}, give data of that name; to draw from the prior, leave these out"
+            )
 
     def with_data(self, data: Any) -> Model:
         """The same program with some or all of its data replaced. Sizes may change."""
-        return Model.from_recipe(self._recipe_with(data))
+        model = Model.__new__(Model)
+        model._build(self.recipe, data)
+        return model
 
     def _recipe_with(self, data: Any) -> Recipe:
-        new = load_data(data, names_used(self.recipe.source))
-        return replace(self.recipe, data={**self.recipe.data, **new})
+        try:
+            return self.recipe.adding(load_data(data, names_used(self.recipe.source)))
+        except EmptyRows:  # only a built model can settle them
+            return self.with_data(data).recipe
 
     @cached_property
     def _with_deviance(self) -> Model:

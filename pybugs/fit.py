@@ -264,6 +264,11 @@ class Fit:
         return not self._assessment.faults
 
     @property
+    def verdict(self) -> str:
+        """Whether the draws can be relied on, and whether they are only from the prior."""
+        return self._assessment.verdict
+
+    @property
     def warnings(self) -> list[str]:
         assessment, ending = self._assessment, []
         if self.interrupted:
@@ -285,13 +290,10 @@ class Fit:
             ]
         else:
             thinned = f", thinned by {settings.thin:,}" * (settings.thin > 1)
-            verdict = (
-                "Converged" if self.converged else "NOT CONVERGED, so do not rely on these figures"
-            )
             notes = [
                 f"{self.chains} chain{'s' * (self.chains > 1)} of {self.length:,} draws{thinned},"
                 f" after {settings.warmup:,} of warm-up; seed {self.seed}.",
-                f"{verdict}: {assessment.worst}." if assessment.worst else f"{verdict}.",
+                self.verdict,
             ]
         return Summary(assessment.tables, settings.monitor is None, notes)
 
@@ -318,6 +320,8 @@ class Fit:
             "summary": dict(self.summary()),
             **figures,
             "converged": self.converged,
+            "prior_only": self.record.prior_only,
+            "verdict": self.verdict,
             "warnings": warnings,
             "seed": self.seed,
             "chains": self.chains,

@@ -22,6 +22,7 @@ from pybugs.engine.runner import Runner
 from pybugs.engine.settings import Settings
 from pybugs.engine.stores import Trace
 from pybugs.errors import BugsError, suggestion
+from pybugs.graph.observed import is_prior_only, observed_values
 from pybugs.results.convergence import Assessment
 from pybugs.results.storage import checkpoint_of, save_checkpoint
 from pybugs.version import __version__
@@ -55,7 +56,7 @@ def _all_fixed(model: Compiled) -> bool:
 
 
 def new_record(model: Compiled, settings: Settings, inits: list[dict[str, np.ndarray]]) -> Record:
-    graph, kind = model.graph, model.graph.memory.kind
+    graph = model.graph
     if _all_fixed(model):
         settings = replace(settings, draws=1, chains=1, warmup=0, thin=1)
     notes = list(graph.scope.warnings)
@@ -65,16 +66,12 @@ def new_record(model: Compiled, settings: Settings, inits: list[dict[str, np.nda
             notes.append(f"{name} has starting values, but is not in the model{hint}")
     if len(inits) > settings.chains:
         notes.append(f"only the first {settings.chains} sets of starting values are used")
-    observed: dict[str, np.ndarray] = {}
-    for one in graph.placed:
-        if one.statement.random and len(cells := one.cells[kind[one.cells] == KNOWN]):
-            variable = graph.variables[one.statement.target.name]
-            values = observed.setdefault(variable.name, np.full(variable.shape, np.nan))
-            values.flat[cells - variable.start] = graph.memory.value[cells]
+    observed = observed_values(graph)
     flat = improper_cells(model.posterior)
     improper = graph.describe(flat) if len(flat) else ""
     monitors = monitors_for(model.posterior, settings.monitor, settings.chains)
     record = Record(model.recipe, settings, inits, monitors, observed, __version__, notes, improper)
+    record.prior_only = is_prior_only(graph)
     record.goal = settings.draws or FIRST_CHECK
     record.seconds = {"setup": model.unreported_seconds, "warmup": 0.0, "sample": 0.0}
     record.cpu_seconds, model.unreported_seconds = dict(record.seconds), 0.0

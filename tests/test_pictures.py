@@ -151,7 +151,7 @@ def test_a_report_shows_the_nodes_that_did_not_converge(tmp_path, monkeypatch):
         Plots, "rank", lambda self, nodes: plotted.extend(nodes) or rank(self, nodes)
     )
     page = split.report(tmp_path / "a.html", criteria=False).read_text()
-    assert "Not converged." in page
+    assert "NOT CONVERGED" in page
     assert plotted[0] == "z[9]"
 
 

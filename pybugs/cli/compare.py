@@ -6,10 +6,9 @@ from typing import Any
 import click
 
 import pybugs
-from pybugs.cli.options import echo_json, json_option, sampling_options
+from pybugs.cli.options import echo_json, json_option, sampling_options, thorough_option
 
-_FITS = (".nc", ".npz")
-_DATA = (".json", ".csv", ".tsv", ".dat", ".r", ".rds", ".rda", ".rdata")
+_FITS = (".nc", ".checkpoint")
 
 
 def _weights(context: click.Context, option: click.Parameter, text: str | None) -> Any:
@@ -21,7 +20,7 @@ def _weights(context: click.Context, option: click.Parameter, text: str | None) 
 @click.argument("files", type=Path, nargs=-1, required=True)
 @click.option(
     "--data", type=Path, multiple=True, metavar="FILE",
-    help="Data for the models; needed only where the name does not show that it is data.",
+    help="Data for the models, which may also stand among the FILES.",
 )  # fmt: skip
 @click.option(
     "--prior", callback=_weights, metavar="1,1",
@@ -32,11 +31,12 @@ def _weights(context: click.Context, option: click.Parameter, text: str | None) 
     "--refit/--no-refit", default=None,
     help="Refit where importance sampling is unreliable. [default: if that is cheap]",
 )  # fmt: skip
+@thorough_option
 @sampling_options
 @json_option
 def command(
     files: tuple[Path, ...], data: tuple[Path, ...], prior: list[float] | None, nodes: str | None,
-    refit: bool | None, as_json: bool, **sampling: Any,
+    refit: bool | None, thorough: bool, as_json: bool, **sampling: Any,
 ) -> None:  # fmt: skip
     """Compare models of the same observations.
 
@@ -44,8 +44,9 @@ def command(
     """
     from pybugs.criteria.comparison import compare, prior_odds, require_same
     from pybugs.criteria.observations import Observations
+    from pybugs.data.files import is_program
 
-    rivals = [path for path in files if path.suffix.lower() not in _DATA]
+    rivals = [path for path in files if path.suffix.lower() in _FITS or is_program(path)]
     data += tuple(path for path in files if path not in rivals)
     if len(rivals) < 2 or len(set(rivals)) < len(rivals):
         raise click.UsageError("give two or more different programs or saved fits")
@@ -57,7 +58,7 @@ def command(
     )
     by_name = (dict(zip(names, rivals)) for names in namings)
     paths = next(found for found in by_name if len(found) == len(rivals) and all(found))
-    saved = {name: pybugs.load(path) for name, path in paths.items() if path.suffix in _FITS}
+    saved = {k: pybugs.load(path) for k, path in paths.items() if path.suffix.lower() in _FITS}
     models = {
         name: saved[name].model if name in saved else pybugs.Model(path, data)
         for name, path in paths.items()
@@ -69,7 +70,10 @@ def command(
         fits[name] = saved[name] if name in saved else model.sample(criteria=True, **sampling)
         if name not in saved and fits[name].interrupted:
             raise KeyboardInterrupt
-    result = compare(fits, prior=prior, nodes=nodes, refit=refit, jobs=sampling["jobs"])
+    result = compare(
+        fits, prior=prior, nodes=nodes, refit=True if thorough and refit is None else refit,
+        marginal=thorough or None, jobs=sampling["jobs"],
+    )  # fmt: skip
     if as_json:
         echo_json(result.as_dict())
     else:

@@ -38,6 +38,10 @@ sampler_option = click.option(
     "--sampler", default="auto", callback=_sampler, metavar="auto|gibbs",
     help="gibbs keeps to single-node conjugate, enumeration and slice updates.",
 )  # fmt: skip
+thorough_option = click.option(
+    "--thorough", is_flag=True,
+    help="Refit unreliable cases and integrate out latent nodes, however long it takes.",
+)  # fmt: skip
 scheduler_option = click.option(
     "--scheduler", metavar="ADDRESS", help="Run on the workers of this Dask scheduler."
 )

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from pybugs.cli import INTERRUPTED, REFUSED
-from pybugs.cli.options import echo_json, json_option, together
+from pybugs.cli.options import echo_json, json_option, thorough_option, together
 from pybugs.extras import need
 
 if TYPE_CHECKING:
@@ -20,11 +20,7 @@ showing_options = together(
         metavar="METHODS",
         help="More marginal likelihoods: gelfand-dey, identity, chib, harmonic or all.",
     ),
-    click.option(
-        "--thorough",
-        is_flag=True,
-        help="Refit unreliable cases and integrate out latent nodes, however long it takes.",
-    ),
+    thorough_option,
     click.option("--coda", metavar="STEM", help="Write CODA files for R."),
     click.option("--report", type=Path, metavar="FILE", help="Write a self-contained web page."),
     click.option("--full", is_flag=True, help="Do not shorten long arrays in the table."),

@@ -5,9 +5,11 @@ import gzip
 import io
 import lzma
 import math
+import re
 import warnings
 import zipfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -16,7 +18,6 @@ from typing import Any
 import numpy as np
 
 from pybugs.data.entry import MAX_FILE_BYTES, Entry, Group, check_cells
-from pybugs.data.objects import is_frame
 from pybugs.data.r_values import Columns, Members
 from pybugs.errors import BugsError
 from pybugs.extras import need
@@ -28,7 +29,15 @@ UNPACKERS: dict[bytes, Callable[..., Any]] = {
     b"BZh91AY": bz2.open,
     b"\xfd7zXZ": lzma.open,
 }
-R_STARTS = (*UNPACKERS, b"RDX2\n", b"RDX3\n", b"X\n\0\0")
+# Unpacked: a workspace, or one object in binary or in ASCII, which begins with R's versions.
+R_START = re.compile(rb"RD[ABX][23]\r?\n|X\n\0\0|A\s+[23]\s+\d{6}\s+\d{6}\s")
+NUMBERS, CODE = ("LGL", "INT", "REAL"), ("CLO", "LANG", "ENV", "BUILTIN", "SPECIAL", "S4")
+# Fitted models hold R's base namespace and unbound value, at which rdata's parser would stop.
+UNKNOWN_MARKERS = (250, 252)
+
+
+def is_r_binary(content: bytes) -> bool:
+    return content.startswith(tuple(UNPACKERS)) or bool(R_START.match(content))
 
 
 def read_npz(path: Path, content: bytes) -> Group:
@@ -63,6 +72,9 @@ def _array(path: Path, archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Any
 def read_r_binary(path: Path, content: bytes) -> Group:
     rdata, cells = need("rdata", "r"), 0
     expanders = rdata.parser.DEFAULT_ALTREP_MAP
+    for marker in UNKNOWN_MARKERS:
+        with suppress(ValueError):  # a later rdata may know it
+            rdata.parser.RObjectType.MISSINGARG._add_value_alias_(marker)
 
     def counted(kind: bytes, state: Any) -> Any:
         """R saves a range such as 1:1e12 as its length, start and step."""
@@ -72,31 +84,60 @@ def read_r_binary(path: Path, content: bytes) -> Group:
         return expanders[kind](state)
 
     try:
-        with warnings.catch_warnings(action="ignore"):  # about classes that it has no type for
+        with warnings.catch_warnings(action="ignore"):  # about file names and encodings
             guarded = {kind: partial(counted, kind) for kind in expanders}
             parsed = rdata.parser.parse_data(
                 _unpack(path, content), altrep_constructor_dict=guarded
             )
-            found = _without_code(parsed, rdata.conversion.convert)
+            text = lambda node: rdata.conversion.convert(replace(parsed, object=node))  # noqa: E731
+            found = _r_value(parsed.object, text, str(path))
     except BugsError:
         raise
     except Exception as error:  # rdata has no error type of its own
         reason = f"{path} cannot be read as .rds or .RData ({error}); unpack it if it is compressed"
         raise BugsError(reason) from None
-    found = _members(found, str(path))
     return found if isinstance(found, Members) else [Entry(path.stem, found, str(path))]
 
 
-def _without_code(parsed: Any, convert: Callable[[Any], Any]) -> Any:
-    """Convert a file, but not the functions and formulas that a saved workspace also holds."""
-    node, objects = parsed.object, {}
-    if node.info.type.name != "LIST":
-        return convert(parsed)
-    while node.info.type.name == "LIST":
-        name, (value, node) = convert(replace(parsed, object=node.tag)), node.value
-        if value.info.type.name not in ("CLO", "LANG", "ENV", "BUILTIN", "SPECIAL"):
-            objects[name] = convert(replace(parsed, object=value))
-    return objects
+def _pairs(node: Any, text: Callable[[Any], Any]) -> dict[str, Any]:
+    """The members of a workspace, or the attributes of an object."""
+    pairs = {}
+    while node is not None and node.info.type.name == "LIST":
+        pairs[text(node.tag)], node = node.value
+    return pairs
+
+
+def _is_code(node: Any) -> bool:
+    """A function or a formula, or a fitted model, which is a list with a class that holds one."""
+    kind = node.info.type.name
+    if kind == "VEC" and node.info.object:
+        return any(member.info.type.name in CODE for member in node.value)
+    return kind in CODE
+
+
+def _r_value(node: Any, text: Callable[[Any], Any], origin: str) -> Any:
+    """rdata's own conversion fails on a whole file for one object that pandas cannot hold."""
+    kind, attributes = node.info.type.name, _pairs(node.attributes, text)
+    classes = list(text(attributes["class"])) if "class" in attributes else []
+    if kind in NUMBERS and "integer64" not in classes:
+        values = np.ma.filled(np.ma.asarray(node.value).astype(float), np.nan)
+        if "dim" in attributes:
+            return values.reshape(attributes["dim"].value, order="F")
+        return values.reshape(()) if values.size == 1 else values  # R has no scalars
+    if kind == "LIST":
+        members = list(_pairs(node, text).items())
+    elif kind == "VEC":
+        names = text(attributes["names"]) if "names" in attributes else [""] * len(node.value)
+        members = list(zip(map(str, names), node.value))
+    elif kind == "STR":
+        return np.squeeze(text(node))
+    else:
+        return BugsError(f"{origin}: an R object of the kind {[*classes, kind][0]} is not data")
+    return (Columns if "data.frame" in classes else Members)(
+        Entry(name, _r_value(member, text, origin), origin)
+        for name, member in members
+        if not _is_code(member)
+    )
 
 
 def _unpack(path: Path, content: bytes) -> bytes:
@@ -108,15 +149,3 @@ def _unpack(path: Path, content: bytes) -> bytes:
                     raise BugsError(f"{path} unpacks to more than {MAX_FILE_BYTES // 10**6} MB")
             return unpacked.getvalue()
     return content
-
-
-def _members(value: Any, origin: str) -> Any:
-    if isinstance(value, Mapping) or is_frame(value):
-        kind = Columns if is_frame(value) else Members
-        return kind(Entry(str(k), _members(v, origin), origin) for k, v in value.items())
-    if isinstance(value, list):
-        return Members(Entry("", _members(item, origin), origin) for item in value)
-    if getattr(value, "dtype", None) == "category":
-        return value  # a factor
-    # R has no scalars.
-    return value.reshape(()) if isinstance(value, np.ndarray) and value.shape == (1,) else value

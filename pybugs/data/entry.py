@@ -33,6 +33,18 @@ class Entry:
 Group = list[Entry]
 
 
+class Gapped(list[Entry]):
+    """A table with rows of empty cells inside, which may be missing values or mere spacing."""
+
+    def __init__(self, columns: Group, empty: list[int], place: Place) -> None:
+        super().__init__(columns)
+        self.empty, self.place = empty, place  # the rows, and where the first is
+
+
+class EmptyRows(BugsError):
+    """Only the model can tell what the empty rows of a table mean."""
+
+
 def check_cells(count: float, place: Place | None = None) -> None:
     if count > MAX_CELLS:
         reason = f"the data would hold {count:,.0f} values, and the limit is {MAX_CELLS:,}"

@@ -15,6 +15,7 @@ from pybugs.errors import BugsError, Place, Source
 # JSON has no comments or code fences, but its reader gives the clearer message about them.
 JSON_START = re.compile(r"(?:\s|(?:#|//|```).*+)*+(\{|\[\s*[\[{])")
 MODEL_START = re.compile(r"(?:\s|#.*+)*+(model)\s*\{")
+RELATION = re.compile(r"#[^\r\n]*+|\"[^\"\n]*+\"|(~\s*+[A-Za-z][\w.]*+\s*\()")
 
 
 def read_source(path: str | os.PathLike[str]) -> Source:
@@ -22,11 +23,19 @@ def read_source(path: str | os.PathLike[str]) -> Source:
     return _decode(str(path), _read_bytes(Path(path)))
 
 
+def is_program(path: Path) -> bool:
+    """Whether a file holds a model with random nodes, and not data."""
+    content = _read_bytes(path)
+    if content.startswith(binary.ZIP_START) or binary.is_r_binary(content):
+        return False
+    return any(found[1] for found in RELATION.finditer(content.decode(errors="replace")))
+
+
 def read_file(path: Path, used: Container[str] | None) -> list[Group]:
     content = _read_bytes(path)
     if content.startswith(binary.ZIP_START):
         return [binary.read_npz(path, content)]
-    if content.startswith(binary.R_STARTS):
+    if binary.is_r_binary(content):
         return [binary.read_r_binary(path, content)]
     source = _decode(str(path), content)
     if not source.text.strip():

@@ -1,19 +1,20 @@
 """Data and starting values from whatever the user has, merged into one mapping."""
 
 import os
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from pybugs.data.cells import assemble
-from pybugs.data.entry import MAX_NESTING, Entry, Group, check_cells
+from pybugs.data.entry import MAX_NESTING, EmptyRows, Entry, Gapped, Group, check_cells
 from pybugs.data.files import read_file
 from pybugs.data.json_text import Records
 from pybugs.data.objects import as_array, is_frame
 from pybugs.data.r_values import Columns, Members
-from pybugs.errors import BugsError
+from pybugs.errors import BugsError, Place
 
 
 class Inits(dict[str, np.ndarray]):
@@ -22,30 +23,44 @@ class Inits(dict[str, np.ndarray]):
     seed: int | None = None
 
 
-def load_data(given: Any, used: Container[str] | None = None) -> dict[str, np.ndarray]:
+class Data(dict[str, np.ndarray]):
+    """Arrays by name. `idle` has the entries of each source that gives the model nothing."""
+
+    idle: list[Group]
+
+
+type Gaps = Literal["missing", "spacing"] | None
+
+
+def load_data(given: Any, used: Container[str] | None = None, gaps: Gaps = None) -> Data:
     """Float arrays, NaN where missing, from a mapping, data frame or path, or a list of them.
 
     `used` holds the names that the model mentions. Other names are dropped if they are not
-    numbers; without `used`, everything must be.
+    numbers; without `used`, everything must be. `gaps` says what rows of empty cells inside a
+    table are; without it they raise `EmptyRows`.
     """
-    return _merge(_entries(given, used), used)
+    sources = [_flatten(_groups(source, used), used, gaps) for source in _sources(given)]
+    data = Data(_merge([entry for source in sources for entry in source], used))
+    data.idle = [s for s in sources if s and not any(_is_used(entry.name, used) for entry in s)]
+    return data
 
 
 def load_inits(given: Any, used: Container[str] | None = None) -> Inits:
     """One chain's starting values, from anything that `load_data` takes."""
-    return _inits(_entries(given, used), used)
+    groups = [group for source in _sources(given) for group in _groups(source, used)]
+    return _inits(_flatten(groups, used), used)
 
 
 def inits_by_chain(given: Any, used: Container[str] | None = None) -> list[Inits]:
     """Starting values for each mapping or file, and for each `list(...)` in a file of several."""
     chains = []
     for part in given if isinstance(given, list | tuple) else [given]:
-        groups = _groups(part, used)
+        groups = [group for source in _sources(part) for group in _groups(source, used)]
         names = [entry.name for group in groups for entry in group]
         if len(set(names)) == len(names) and len(groups) > 1:  # pieces of one start
             groups = [[entry for group in groups for entry in group]]
         chains += [
-            _inits(_flatten(chain, used), used) for group in groups for chain in _chains(group)
+            _inits(_flatten([chain], used), used) for group in groups for chain in _chains(group)
         ]
     return chains
 
@@ -60,7 +75,7 @@ def _chains(group: Group) -> list[Group]:
 
 
 def _inits(entries: Group, used: Container[str] | None) -> Inits:
-    inits = Inits(_merge((e for e in entries if not e.name.startswith(".RNG.")), used))
+    inits = Inits(_merge([e for e in entries if not e.name.startswith(".RNG.")], used))
     for entry in entries:
         if entry.name == ".RNG.seed":
             seed = as_array(entry)
@@ -70,30 +85,38 @@ def _inits(entries: Group, used: Container[str] | None) -> Inits:
     return inits
 
 
-def _entries(given: Any, used: Container[str] | None) -> Group:
-    return [entry for group in _groups(given, used) for entry in _flatten(group, used)]
+def _is_used(name: str, used: Container[str] | None) -> bool:
+    return used is None or name in used
+
+
+def _sources(given: Any) -> list[Any]:
+    if isinstance(given, list | tuple):
+        return [source for part in given for source in _sources(part)]
+    return [] if given is None else [given]
 
 
 def _groups(given: Any, used: Container[str] | None) -> list[Group]:
-    if given is None:
-        return []
     if isinstance(given, str | os.PathLike):
         return read_file(Path(given), used)
-    if isinstance(given, list | tuple):
-        return [group for part in given for group in _groups(part, used)]
     if isinstance(given, Mapping):
         if isinstance(given, Inits) and given.seed is not None:
             given = {**given, ".RNG.seed": given.seed}
         return [[Entry(str(name), value, "data") for name, value in given.items()]]
-    if is_frame(given):
-        names = given.columns
-    elif not (names := getattr(getattr(given, "dtype", None), "names", None) or ()):
+    if (columns := _columns(given, "data")) is None:
         kind = type(given).__name__
         raise BugsError(
             f"data are a mapping of names to values, a data frame or a path, not {kind}"
         )
-    columns = [Entry(str(name), given[name], "data") for name in names]
-    return [assemble([Entry(c.name, _attempt(c), c.origin) for c in columns])]
+    return [assemble([replace(column, value=_attempt(column)) for column in columns])]
+
+
+def _columns(table: Any, origin: Place | str) -> Group | None:
+    """Those of a data frame, a structured array, or a list with a mapping for each row."""
+    if isinstance(table, list | tuple) and table and all(isinstance(r, Mapping) for r in table):
+        names = dict.fromkeys(name for row in table for name in row)
+        return [Entry(str(name), [row.get(name) for row in table], origin) for name in names]
+    names = table.columns if is_frame(table) else getattr(getattr(table, "dtype", 0), "names", None)
+    return None if names is None else [Entry(str(name), table[name], origin) for name in names]
 
 
 def _attempt(entry: Entry) -> np.ndarray | BugsError:
@@ -103,41 +126,69 @@ def _attempt(entry: Entry) -> np.ndarray | BugsError:
         return error
 
 
-def _flatten(group: Group, used: Container[str] | None, depth: int = 0) -> Group:
-    """Open data frames, and a list that wraps everything, unless the model uses them by name.
+class _Buried(BugsError):
+    """The value of a name that lies inside a list. It is raised if no source gives the name."""
 
-    A list beside other values stays shut: it may hold starting or true values, and not data.
+
+def _flatten(groups: Iterable[Group], used: Container[str] | None, gaps: Gaps = None) -> Group:
+    return [entry for group in groups for entry in _opened(_ungapped(group, used, gaps), used)]
+
+
+def _ungapped(group: Group, used: Container[str] | None, gaps: Gaps) -> Group:
+    if not isinstance(group, Gapped) or gaps == "missing":
+        return group
+    if gaps is None and any(_is_used(entry.name, used) for entry in group):
+        reason = (
+            "this blank row may be missing values or mere spacing; write NA in it, or delete it"
+        )
+        raise EmptyRows(reason, group.place)
+    return [
+        e
+        if isinstance(e.value, BugsError)
+        else replace(e, value=np.delete(e.value, group.empty, 0))
+        for e in group
+    ]
+
+
+def _opened(
+    group: Group, used: Container[str] | None, depth: int = 0, shut: Entry | None = None
+) -> Iterator[Entry]:
+    """Open R's data frames, and a list that wraps everything, unless the model uses them by name.
+
+    A list beside other values stays `shut`: it may hold starting or true values, and not data.
     """
-    flat: Group = []
     for entry in group:
         inner = entry.value
         if isinstance(inner, Mapping):
-            inner = Members(Entry(str(name), value, entry.origin) for name, value in inner.items())
-        if not isinstance(inner, Members) or entry.name in (used or ()) or depth == MAX_NESTING:
-            if not entry.name:
-                raise entry.refusal("a value has no name; write name = value")
-            flat.append(entry)
-        elif len(group) == 1 or isinstance(inner, Columns):
-            flat += _flatten(inner, used, depth + 1)
+            inner = [Entry(str(name), value, entry.origin) for name, value in inner.items()]
+        elif not isinstance(inner, Members):
+            inner = None if used is None else _columns(inner, entry.origin)
+        if inner is not None and entry.name not in (used or ()) and depth < MAX_NESTING:
+            opens = len(group) == 1 or isinstance(inner, Columns)
+            yield from _opened(inner, used, depth + 1, shut or (None if opens else entry))
+        elif shut:
+            buried = shut.refusal(
+                f"{entry.name or 'a value'} lies inside {shut.name or 'a list'}; move it out if the"
+                " model should have it, and otherwise delete it"
+            )
+            yield replace(entry, value=_Buried(*buried.args))
+        elif not entry.name:
+            raise entry.refusal("a value has no name; write name = value")
         else:
-            beside = {other.name for other in group}
-            for member in inner:
-                if (used is None or member.name in used) and member.name not in beside:
-                    raise entry.refusal(
-                        f"{member.name or 'a value'} lies inside {entry.name or 'a list'}; move it "
-                        "out if the model should have it, and otherwise delete it"
-                    )
-    return flat
+            yield entry
 
 
-def _merge(entries: Iterable[Entry], used: Container[str] | None) -> dict[str, np.ndarray]:
+def _merge(entries: Group, used: Container[str] | None) -> dict[str, np.ndarray]:
+    given = {entry.name for entry in entries if not isinstance(entry.value, _Buried)}
     merged: dict[str, Entry] = {}
     for entry in entries:
+        if isinstance(entry.value, _Buried) and entry.name in given:
+            continue
         try:
-            entry = Entry(entry.name, as_array(entry), entry.origin, entry.some_columns)
+            entry = replace(entry, value=as_array(entry))
             merged[entry.name] = _join(merged[entry.name], entry) if entry.name in merged else entry
         except BugsError:
-            if used is None or entry.name in used:
+            if _is_used(entry.name, used):
                 raise
     return {name: entry.value for name, entry in merged.items()}
 

@@ -20,7 +20,9 @@ def as_array(entry: Entry) -> np.ndarray:
     """A new C-ordered float array, with NaN where a value is missing."""
     if isinstance(entry.value, BugsError):
         raise entry.value
-    return np.array(_convert(entry.value, entry, 0), float, order="C")
+    array = np.array(_convert(entry.value, entry, 0), float, order="C")
+    array[np.isnan(array)] = np.nan  # R's NA is a NaN of its own, about which numpy would warn
+    return array
 
 
 def _convert(value: Any, entry: Entry, depth: int) -> Any:

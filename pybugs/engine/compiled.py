@@ -1,9 +1,10 @@
 """A program with its data, and what is built from them."""
 
 import hashlib
+import re
 import threading
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any, Self
 
@@ -26,6 +27,11 @@ def names_used(source: Source) -> set[str]:
     return {name.name for name in names_in(*parts, *text.declared)}
 
 
+def measures_data(source: Source) -> bool:
+    """Whether a program may take a size from its data, and so fit any number of rows."""
+    return bool(re.search(r"\b(length|dim)\s*\(", source.text))
+
+
 def simulates_data(source: Source) -> bool:
     return any(statement.random for statement in _parsed(source).data)
 
@@ -38,6 +44,9 @@ class Recipe:
     data: dict[str, np.ndarray]  # as given, without the results of a data block
     data_seed: int = 0  # for `~` in a data block
     deviance: bool = False  # whether the graph has a node of that name
+
+    def adding(self, data: dict[str, np.ndarray]) -> Recipe:
+        return replace(self, data=self.data | data)
 
 
 class Compiled:

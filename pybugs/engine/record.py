@@ -40,6 +40,7 @@ class Record:
     release: str
     notes: list[str]  # warnings from before sampling
     improper: str  # the names of the unknowns with improper priors
+    prior_only: bool = False  # whether there are random nodes, and nothing is observed
     length: int = 0  # draws a chain
     goal: int = 0  # the length at which the run ends or is next checked
     finished: bool = False

@@ -9,6 +9,7 @@ from pybugs.errors import BugsError, suggestion
 from pybugs.graph.build import build_graph, literal_names
 from pybugs.graph.evaluation import run_on
 from pybugs.graph.graph import Graph
+from pybugs.graph.observed import unread_rows
 from pybugs.syntax import Statement, Text, names_in
 
 _MOST_LISTED = 12
@@ -37,7 +38,7 @@ def graph_of(
             variable = block.variables[name]
             data[name] = block.memory.value[variable.cells].reshape(variable.shape)
     graph = build_graph(text.model, data, text.declared, literal, deviance)
-    graph.scope.warnings[:] = dict.fromkeys([*warnings, *graph.scope.warnings])
+    graph.scope.warnings[:] = dict.fromkeys([*warnings, *graph.scope.warnings, *unread_rows(graph)])
     return graph, data
 
 

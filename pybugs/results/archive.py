@@ -13,7 +13,7 @@ import numpy as np
 
 from pybugs.engine.chains import Position
 from pybugs.engine.compiled import Recipe
-from pybugs.engine.monitors import Monitor
+from pybugs.engine.monitors import FIXED, Monitor
 from pybugs.engine.record import Layout, Record
 from pybugs.engine.settings import Settings
 from pybugs.engine.stores import RunningSums, Trace
@@ -22,7 +22,7 @@ from pybugs.errors import BugsError, Source
 FORMAT = 1
 _PLAIN = (
     "release", "notes", "improper", "overflowed", "length", "goal", "finished", "stuck", "seconds",
-    "cpu_seconds", "positions_at", "unknowns_order",
+    "cpu_seconds", "positions_at", "unknowns_order", "prior_only",
 )  # fmt: skip
 
 
@@ -89,6 +89,8 @@ def unpacked(text: str, arrays: Mapping[str, np.ndarray]) -> Record:
         if store.values.shape[2] != len(monitor.moving):  # it is there in the variable's shape
             store.values = store.values[:, :, monitor.moving]
         monitors.append(monitor)
+    random = any((monitor.roles != FIXED).any() for monitor in monitors)
+    header.setdefault("prior_only", random and not header["observed"])  # 0.1.0 did not save it
     source, data = built(Source, header["source"]), get("data", header["data"])
     return Record(
         recipe=Recipe(source, data, header["data_seed"], header["deviance"]),

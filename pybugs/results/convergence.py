@@ -140,6 +140,15 @@ class Assessment:
         return f"largest R-hat {rhat:.3f} ({loosest}), smallest ESS {-ess:,.0f} ({slowest})"
 
     @property
+    def verdict(self) -> str:
+        verdict = "NOT CONVERGED, so do not rely on these figures" if self.faults else "Converged"
+        if self.tables and (worst := self.worst):
+            verdict += f": {worst}"
+        if self.record.prior_only:
+            return f"Nothing is observed, so these are prior draws. {verdict}."
+        return f"{verdict}."
+
+    @property
     def hopeless(self) -> bool:
         """Whether something is wrong that more draws cannot mend."""
         tests = (_not_numbers, _stuck, _runaway)

@@ -108,6 +108,7 @@ def to_groups(record: Record, log_likelihood: Mapping[str, np.ndarray] | None) -
         "format_version": FORMAT,
         "model": record.recipe.source.text.replace("\0", " "),
         "seed": record.settings.seed if record.settings.seed < 2**63 else str(record.settings.seed),
+        "prior_only": int(record.prior_only),
         "settings": json.dumps(asdict(record.settings)),
     }
     statistics = {"diverging": record.per_draw(DIVERGENCES) > 0, "work": record.per_draw(WORK_DONE)}

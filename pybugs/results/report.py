@@ -79,7 +79,7 @@ def _verdict(fit: Fit) -> str:
         f"Chains: {fit.chains}. Draws a chain: {fit.length:,}, after {settings.warmup:,} of "
         f"warm-up. Thinning: {settings.thin}. Seed: {fit.seed}."
     )
-    verdict = ("good", "Converged.") if fit.converged else ("bad", "Not converged.")
+    verdict = ("good" if fit.converged else "bad", fit.verdict)
     notices = [verdict, *(("bad", warning) for warning in fit.warnings)]
     return f"<p>{run}</p>" + "".join(f'<p class="{c}">{escape(text)}</p>' for c, text in notices)
 

@@ -98,20 +98,21 @@ def test_a_list_and_a_table_share_a_file(saved):
     [
         "x,y\n0.5,3\n1.25,NA\n",
         "# saved by numpy\n# x y\n5e-01 3.0e+00\n1.25 nan\n",
-        "#note\n#,x,y\n#1,0.5,3\n# 2,9,9\n3,1.25,\n",
+        "#note\n#,x,y\n#1,0.5,3\n3,1.25,\n# the end\n",
         "y,x\n3,0.5\n#N/A,1.25\n",
         "x\ty\n0.5\t3\n1.25\t\n",
         "x;y\n0,5;3\n1,25;\n",
         'x,y\n"0,5",3\n"1,25",#N/A\n',
         "sep=;\nx;y\n0,5;3\n1,25;NA\n",
         "Results of the trial\n\nx, y\n0.5, 3\n\n1.25, .\n\n",
-        "Trial,,\nYear,2024,\n,,\nx,y,\n0.5,3,\n,,\n1.25,,\n,,\nSource: lab book,,\n",
+        "Trial,,\nYear,2024,\n,,\nx,y,\n0.5,3,\n1.25,,\n,,\nSource: lab book,,\n",
         '# made by R\n"","x","y"\n"1",0.5,3\n"2",1.25,NA\n',
         '"x" "y"\n"a" 0.5 3\n"b" 1.25 NA\n',
         "   x   y\n 0.5   3\n1.25  NA\n",
         'site,x,y,remark\nSt Ives,0.5,3,"two\nlines"\nEly,1.25,n/a,\n',
         b"x,y,place\n0.5,3,Z\xfcrich\n1.25,,Bern\n",
         '[{"x": 0.5, "y": 3}, {"x": 1.25}]',
+        '{"data": [{"x": 0.5, "y": 3}, {"x": 1.25}]}',
     ],
 )
 def test_tables_as_people_save_them(saved, text):
@@ -150,7 +151,18 @@ def test_tables_as_people_save_them(saved, text):
         ("x,y\n1,2020_1\n", "2:3", "not a number"),
         ('x,y\n1,"2\n3,4\n', "2:1", "quoted cell"),
         ("x;y\n1;1,200\n2;15\n", "2:3", "decimals or thousands"),
-        ("x;y\n0,5;1.200\n2;15\n", "2:5", "decimal commas"),
+        ("x;y\n0,5;1.200\n2;15\n", "2:5", "decimals or thousands"),
+        ("x;y\n0,5;1,200\n2;15\n", "2:5", "y holds '1,200'"),
+        ("y\tx\n1.200\t2,5\n2.501\t3\n", "2:1", "y holds '1.200'"),
+        ("y\n1.200\n950\n", "2:1", "decimals or thousands"),
+        ("y\n1,5\n2,7\n", "2:1", "a row's number"),
+        ("y\n1.5\n#DIV/0!\n2.5\n", "3:1", "y holds '#DIV/0!'"),
+        ("y\n1.5\n#VALUE!\n", "3:1", "y holds '#VALUE!'"),
+        ("x,y\n1,2\n# 3,4\n5,6\n", "3:1", "a remark or a row"),
+        ("x,y\n1,2\n,\n5,6\n", "3:1", "blank row"),
+        ("x,y\n,\n5,6\n", "2:1", "blank row"),
+        ('{"n": 2, "d": [{"y": 9}, {"y": 8}]}', "1:11", "y lies inside d"),
+        ('{"n": 2, "d": {"e": {"y": [9, 8]}}}', "1:11", "y lies inside d"),
         ("x,x\n1,2\n", "1:3", "two columns"),
         ("x\n1\n\n2\n", "3:1", "blank row"),
         ("site,x\na,1\nb,2\nTotal,3\n", "4:1", "labelled Total"),
@@ -223,6 +235,30 @@ def test_files_written_by_r(tmp_path):
     with pytest.raises(BugsError, match="the limit is"):
         load_data(tmp_path / "huge.rds")
     assert inits_by_chain(tmp_path / "inits.rds") == [{"n": 1}, {"n": 2}]
+
+
+@pytest.mark.skipif(not shutil.which("Rscript"), reason="needs R")
+@pytest.mark.filterwarnings("error")
+def test_tables_and_workspaces_written_by_r(tmp_path):
+    pytest.importorskip("rdata")
+    program = """
+    d <- data.frame(y = c(1.5, 2.5, 3.5, NA), x = c(2, 4, 6, 4))
+    write.table(d, "table", dec = ","); write.table(d, "bare", dec = ",", quote = FALSE)
+    write.table(d["y"], "one-table", dec = ",", row.names = FALSE)
+    write.csv2(d["y"], "named"); write.csv2(d["y"], "one", row.names = FALSE)
+    write.csv2(d[1:3, "y", drop = FALSE], "counting", row.names = FALSE)
+    d$z <- scale(d$x, scale = FALSE); fit <- glm(y ~ x, data = d); test <- t.test(d$x)
+    save.image("image"); save(d, fit, file = "ascii", ascii = TRUE)
+    saveRDS(d, "ascii.rds", ascii = TRUE, compress = FALSE)"""
+    subprocess.run(["Rscript", "-e", program], cwd=tmp_path, check=True)
+    y = [1.5, 2.5, 3.5, NAN]
+    for name in ["table", "bare", "one-table", "named", "one"]:
+        assert_array_equal(load_data(tmp_path / name, {"y"})["y"], y, err_msg=name)
+    assert_data(load_data(tmp_path / "counting"), y=y[:3])
+    for name in ["image", "ascii", "ascii.rds"]:
+        found = load_data(tmp_path / name, {"y", "z"})
+        assert_array_equal(found["y"] + 1, np.add(y, 1))
+        assert_array_equal(found["z"].ravel(), [-2, 0, 2, 0])
 
 
 def test_inits_keep_the_seed_and_drop_the_generator(saved):
