@@ -3,6 +3,7 @@
 import os
 from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import replace
+from numbers import Number
 from pathlib import Path
 from typing import Any, Literal
 
@@ -41,7 +42,7 @@ def load_data(given: Any, used: Container[str] | None = None, gaps: Gaps = None)
     """
     sources = [_flatten(_groups(source, used), used, gaps) for source in _sources(given)]
     data = Data(_merge([entry for source in sources for entry in source], used))
-    data.idle = [s for s in sources if s and not any(_is_used(entry.name, used) for entry in s)]
+    data.idle = [source for source in sources if _is_idle(source, used)]
     return data
 
 
@@ -87,6 +88,12 @@ def _inits(entries: Group, used: Container[str] | None) -> Inits:
 
 def _is_used(name: str, used: Container[str] | None) -> bool:
     return used is None or name in used
+
+
+def _is_idle(source: Group, used: Container[str] | None) -> bool:
+    """A Python mapping of single numbers holds spare constants, and no misnamed column."""
+    constants = all(e.origin == "data" and isinstance(e.value, Number) for e in source)
+    return not constants and not any(_is_used(entry.name, used) for entry in source)
 
 
 def _sources(given: Any) -> list[Any]:
