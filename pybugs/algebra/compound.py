@@ -7,7 +7,17 @@ from typing import Any
 import numpy as np
 
 from pybugs.algebra.elementary import exp
-from pybugs.algebra.expr import UNKNOWN_RANGE, Expr, Operand, Range, collapse, load, node, wrap
+from pybugs.algebra.expr import (
+    UNCHECKED_RANGE,
+    UNKNOWN_RANGE,
+    Expr,
+    Operand,
+    Range,
+    collapse,
+    load,
+    node,
+    wrap,
+)
 from pybugs.algebra.logic import where
 from pybugs.algebra.ragged import expand_rows
 from pybugs.native import HEADER
@@ -16,7 +26,7 @@ NOWHERE = HEADER  # a cell that always holds NaN
 
 
 def pick(
-    base: Any, strides: Sequence[int], args: Sequence[Expr], known: Range = UNKNOWN_RANGE
+    base: Any, strides: Sequence[int], args: Sequence[Expr], known: Range = UNCHECKED_RANGE
 ) -> Expr:
     """The cell at base + Σ stride × (index - 1); NaN unless 1 ≤ index ≤ extent.
 
@@ -31,8 +41,11 @@ def pick(
         else:
             open_strides.append(stride)
             open_args += [index, extent]
+            low, high, integer = index.range[:3]
+            if not (integer and index.range.valid and low >= 1 and high <= extent.range.low):
+                known = known._replace(valid=False)
     if not open_args:
-        return load(np.where(valid, base, NOWHERE), known if valid.all() else UNKNOWN_RANGE)
+        return load(np.where(valid, base, NOWHERE), known if valid.all() else UNCHECKED_RANGE)
     first, key = collapse(base)
     steps = tuple(open_strides)
     picked = node("pick", tuple(open_args), known, (first, steps), (key, steps))
@@ -62,7 +75,7 @@ def fold(count: Operand, start: Operand, step: Callable[[Expr, Expr], Expr]) -> 
 
 
 def fold_node(*args: Expr) -> Expr:
-    return node("fold", args, UNKNOWN_RANGE)
+    return node("fold", args, UNKNOWN_RANGE._replace(valid=False))
 
 
 def smallest_where(test: Callable[[Expr], Expr]) -> Expr:

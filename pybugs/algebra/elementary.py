@@ -15,16 +15,30 @@ from pybugs.algebra.expr import (
     Range,
     add,
     apply,
+    may_vanish,
     mul,
+    never_zero,
     power,
     primitive,
     product_range,
     split_constant,
     wrap,
 )
-from pybugs.algebra.logic import TESTS, equal, maximum, require, times, where
+from pybugs.algebra.logic import (
+    TESTS,
+    equal,
+    maximum,
+    multiply_add,
+    require,
+    scales_exactly,
+    times,
+    where,
+)
 
-PROBABILITY = Range(TINY, BELOW_ONE)
+
+def probability_range(x: Range) -> Range:
+    """Of an inverse link, which is 0 or 1 only at infinity."""
+    return Range(TINY, BELOW_ONE) if x.finite else Range(0.0, 1.0)
 
 
 def increasing(function: Any, low: float = -math.inf, high: float = math.inf) -> Any:
@@ -33,7 +47,7 @@ def increasing(function: Any, low: float = -math.inf, high: float = math.inf) ->
     def image(x: Range) -> Range:
         with np.errstate(all="ignore"):
             ends = np.nan_to_num(function(np.array(x[:2])), nan=low, posinf=high, neginf=low)
-        return Range(*np.clip(ends, low, high).tolist())
+        return Range(*np.clip(ends, low, high).tolist(), finite=x.finite or x.high < math.inf)
 
     return image
 
@@ -47,27 +61,29 @@ def polynomial(x: Expr, coefficients: Sequence[float]) -> Expr:
     return terms[0]
 
 
-# Left alone by the simplifier, for formulas whose rounding matters.
-multiply_add = primitive(
-    "multiply_add",
-    lambda a, b, c: a * b + c,
-    simplify=lambda a, b, c: c if a.equals(0) else None,
-    partials=lambda _, a, b, c: (b, a, 1),
-)
-
-
 def _divide(a: Expr, b: Expr) -> Operand | None:
-    # Quotients of whole numbers may become indices, so they must be exact.
-    maybe_whole = all(x.range.integer or not x.range.finite for x in (a, b))
-    exact = a.equals(1) or (b.op == "const" and np.all(np.abs(np.frexp(b.data)[0]) == 0.5))
-    return None if maybe_whole and not exact else a * power(b, -1)
+    """A product with the reciprocal, unless its second rounding or 0 / 0 could show."""
+    if a.extreme or b.extreme:
+        return None
+    if a.equals(1) or (b.op == "const" and never_zero(b) and scales_exactly(b)):
+        return a * power(b, -1)
+    may_be_invalid = b.range.finite and may_vanish(a) and may_vanish(b)
+    rounding_shows = not (a.range.continuous or b.range.continuous)
+    return None if rounding_shows or may_be_invalid else a * power(b, -1)
+
+
+def _quotient_range(a: Range, b: Range) -> Range:
+    nonzero = b.low > 0 or b.high < 0
+    known = product_range(a, Range(1 / b.high, 1 / b.low)) if nonzero else Range()
+    valid = (nonzero or a.low > 0 or a.high < 0) and (a.finite or b.finite)
+    return known._replace(finite=a.finite and nonzero, valid=valid)
 
 
 divide = primitive(
     "divide",
     np.divide,
     simplify=_divide,
-    range=lambda a, b: product_range(a, Range(1 / b.high, 1 / b.low)) if b.low > 0 else Range(),
+    range=_quotient_range,
     partials=lambda result, a, b: (power(b, -1), -result * power(b, -1)),
 )
 
@@ -75,7 +91,19 @@ divide = primitive(
 def _pow(base: Expr, exponent: Expr) -> Operand | None:
     if exponent.op == "const" and not exponent.varies:
         return power(base, exponent.data)
-    return exp(times(exponent, log(base))) if base.range.low > 0 else None
+    rounding_shows = not (base.range.continuous or exponent.range.continuous)
+    return None if rounding_shows or base.range.low <= 0 else exp(times(exponent, log(base)))
+
+
+def _pow_range(base: Range, exponent: Range) -> Range:
+    low = TINY if base.low > 0 and base.finite and exponent.finite else 0.0
+    return Range(
+        low if base.low >= 0 else -math.inf,
+        1.0 if base.low >= 0 and base.high <= 1 and exponent.low >= 0 else math.inf,
+        integer=base.integer and exponent.integer and exponent.low >= 0,
+        finite=base.finite and exponent.finite and (base.low > 0 or exponent.low >= 0),
+        valid=base.low >= 0 or exponent.integer,
+    )
 
 
 primitive(
@@ -83,7 +111,7 @@ primitive(
     np.power,
     native="pow",
     simplify=_pow,
-    range=lambda base, _: Range(0.0) if base.low >= 0 else Range(),
+    range=_pow_range,
     partials=lambda result, x, y: (y * x ** (y - 1), times(result, log(x))),
 )
 
@@ -108,13 +136,15 @@ def _log(x: Expr) -> Operand | None:
         return _LOGS[x.op](x.args[0])
     if x.op in TESTS:
         return require(x)
-    if x.op == "power" and x.args[0].range.low >= 0:
+    if x.op == "where" and x.args[1].op in TESTS and not x.args[2].range.valid:
+        return where(x.args[0], *map(log, x.args[1:]))
+    if x.op == "power" and x.args[0].range.low >= 0 and x.range.continuous:
         return x.data * log(x.args[0])
     if x.op == "where" and any(branch.op in _LOGS for branch in x.args[1:]):
         logs = [log(branch) for branch in x.args[1:]]
         if not all(branch.op == "log" for branch in logs):
             return where(x.args[0], *logs)
-    if x.op == "mul":
+    if x.op == "mul" and not x.range.integer:
         signed = any(factor.range.low < 0 for factor in x.args)
         cheap = [f for f in x.args if _has_cheap_log(f) and (f.range.low > 0 or not signed)]
         if cheap:
@@ -129,7 +159,8 @@ def _has_cheap_log(x: Expr) -> bool:
 
 def _log_range(x: Range) -> Range:
     low = math.log(x.low) if x.low > TINY else -math.inf
-    return Range(low, math.log(x.high) if x.high > 0 else math.inf, finite=x.low > 0)
+    high = math.log(x.high) if x.high > TINY and x.high != BELOW_ONE else 0.0
+    return Range(low, high, finite=x.low > 0 and x.finite, valid=x.low >= 0)
 
 
 log: Primitive = primitive(
@@ -147,7 +178,7 @@ log1p = primitive(
     "log1p",
     np.log1p,
     expand=lambda x: log_with_rounding(multiply_add(x, 1, 1), x),
-    range=lambda x: increasing(np.log1p)(x)._replace(finite=x.low > -1),
+    range=lambda x: increasing(np.log1p)(x)._replace(finite=x.low > -1, valid=x.low >= -1),
     partials=lambda _, x: (1 / (1 + x),),
 )
 expm1 = primitive(
@@ -186,6 +217,10 @@ primitive(
 )
 
 
+def _within(x: Range, low: float, high: float) -> bool:
+    return x.low >= low and x.high <= high
+
+
 def _decay(x: Expr) -> Expr:
     """exp(-|x|) is shared by ilogit and softplus of x and of -x, and by their derivatives."""
     return exp(-abs(x))
@@ -194,15 +229,15 @@ def _decay(x: Expr) -> Expr:
 softplus: Primitive = primitive(
     "softplus",
     lambda x: np.logaddexp(0, x),
-    expand=lambda x: maximum(x, 0) + log1p(_decay(x)),
+    expand=lambda x: where(x < 0, 0, x) + log1p(_decay(x)),
     range=lambda x: Range(0.0, finite=x.finite),
     partials=lambda _, x: (ilogit(x),),
 )
 ilogit: Primitive = primitive(
     "ilogit",
     expand=lambda x: where(x < 0, _decay(x), 1) * power(multiply_add(_decay(x), 1, 1), -1),
-    simplify=lambda x: x.args[0] if x.op == "logit" else None,
-    range=lambda _: PROBABILITY,
+    simplify=lambda x: x.args[0] if x.op == "logit" and _within(x.args[0].range, 0, 1) else None,
+    range=probability_range,
     partials=lambda result, x: (result * ilogit(-x),),
     complement=lambda x: ilogit(-x),
 )
@@ -210,12 +245,12 @@ logit = primitive(
     "logit",
     expand=lambda p: log(p) - log(1 - p),
     simplify=lambda p: p.args[0] if p.op == "ilogit" else None,
-    range=lambda p: Range(finite=p.low > 0 and p.high < 1),
+    range=lambda p: Range(finite=p.low > 0 and p.high < 1, valid=_within(p, 0, 1)),
 )
 icloglog = primitive(
     "icloglog",
     expand=lambda x: -expm1(-exp(x)),
-    range=lambda _: PROBABILITY,
+    range=probability_range,
     complement=lambda x: exp(-exp(x)),
 )
 floor = primitive(
@@ -239,25 +274,35 @@ def is_whole(x: Expr) -> Expr:
     return equal(floor(x), x)
 
 
-def _from_libm(name: str, derivative: Callable[[Expr], Expr], known: Range = Range()) -> Any:  # noqa: B008
+def _from_libm(
+    name: str,
+    derivative: Callable[[Expr], Expr],
+    ends: tuple[float, float] = (-math.inf, math.inf),
+    domain: tuple[float, float] = (-math.inf, math.inf),
+) -> Any:
+    def image(x: Range) -> Range:
+        finite = math.isfinite(ends[1]) or (x.finite and name != "atanh")
+        valid = _within(x, *domain) and (x.finite or name not in ("sin", "cos", "tan"))
+        return Range(*ends, finite=finite, valid=valid)
+
     return primitive(
         name,
         getattr(np, name),
         native=name,
         partials=lambda _, x: (derivative(x),),
-        range=lambda _: known,
+        range=image,
     )
 
 
-sin = _from_libm("sin", lambda x: cos(x), Range(-1.0, 1.0))
-cos: Primitive = _from_libm("cos", lambda x: -sin(x), Range(-1.0, 1.0))
+sin = _from_libm("sin", lambda x: cos(x), (-1.0, 1.0))
+cos: Primitive = _from_libm("cos", lambda x: -sin(x), (-1.0, 1.0))
 tan = _from_libm("tan", lambda x: cos(x) ** -2)
 sinh = _from_libm("sinh", lambda x: cosh(x))
-cosh: Primitive = _from_libm("cosh", lambda x: sinh(x), Range(1.0))
-tanh = _from_libm("tanh", lambda x: cosh(x) ** -2, Range(-1.0, 1.0))
-asin = _from_libm("asin", lambda x: (1 - x * x) ** -0.5)
-acos = _from_libm("acos", lambda x: -((1 - x * x) ** -0.5))
+cosh: Primitive = _from_libm("cosh", lambda x: sinh(x), (1.0, math.inf))
+tanh = _from_libm("tanh", lambda x: cosh(x) ** -2, (-1.0, 1.0))
+asin = _from_libm("asin", lambda x: (1 - x * x) ** -0.5, domain=(-1, 1))
+acos = _from_libm("acos", lambda x: -((1 - x * x) ** -0.5), domain=(-1, 1))
 atan = _from_libm("atan", lambda x: 1 / (1 + x * x))
 asinh = _from_libm("asinh", lambda x: (x * x + 1) ** -0.5)
-acosh = _from_libm("acosh", lambda x: (x * x - 1) ** -0.5)
-atanh = _from_libm("atanh", lambda x: 1 / (1 - x * x))
+acosh = _from_libm("acosh", lambda x: (x * x - 1) ** -0.5, domain=(1, math.inf))
+atanh = _from_libm("atanh", lambda x: 1 / (1 - x * x), domain=(-1, 1))

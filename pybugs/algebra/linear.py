@@ -51,7 +51,8 @@ def _sum(parts: list[Expansion | None]) -> Expansion | None:
             return None
         for basis, coefficient in part.items():
             gathered.setdefault(basis, []).append(coefficient)
-    return {basis: add(*coefficients) for basis, coefficients in gathered.items()}
+    totals = {basis: add(*coefficients) for basis, coefficients in gathered.items()}
+    return {basis: total for basis, total in totals.items() if basis != ONE or not total.equals(0)}
 
 
 def _product(

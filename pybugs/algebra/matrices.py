@@ -151,6 +151,11 @@ def order_of(state: State, x: Cells, size: int, y: Cells) -> None:
                 at -= gap
             y[at] = moving
         gap //= 3
+    for k in range(size):
+        if math.isnan(x[k]):
+            for at in range(size):
+                y[at] = math.nan
+            break
 
 
 def _cubic(size: int) -> float:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from pybugs.algebra.compound import NOWHERE, candidates, pick
-from pybugs.algebra.expr import Expr, Range, const, load
+from pybugs.algebra.expr import UNCHECKED_RANGE, Expr, Range, const, load
 from pybugs.algebra.traverse import reads, rewrite
 from pybugs.errors import BugsError
 
@@ -18,6 +18,8 @@ _BLANK = {
     "high": np.float64(np.inf),
     "integer": np.False_,
     "finite": np.False_,
+    "valid": np.False_,
+    "continuous": np.False_,
 }
 
 
@@ -37,6 +39,8 @@ class Memory:
     high: np.ndarray
     integer: np.ndarray
     finite: np.ndarray
+    valid: np.ndarray
+    continuous: np.ndarray
 
     def __init__(self) -> None:
         self.size = 0
@@ -64,22 +68,26 @@ class Memory:
         return np.arange(start, self.size)
 
     def set_range(self, cells: np.ndarray, known: Range) -> None:
-        self.low[cells], self.high[cells], self.integer[cells], self.finite[cells] = known
+        for name, value in zip(Range._fields, known):
+            getattr(self, name)[cells] = value
 
     def range_of(self, cells: np.ndarray) -> Range:
         kind, value = self.kind[cells], self.value[cells]
-        # Holes and NOWHERE are NaN, which spoils a density whatever the range says.
         holes = (kind == UNDEFINED) | (cells == NOWHERE)
         if holes.all():
-            return Range(finite=False)
+            return UNCHECKED_RANGE
         known = kind == KNOWN
         low = np.where(known, value, self.low[cells])[~holes].min()
         high = np.where(known, value, self.high[cells])[~holes].max()
         if np.isnan(low):
-            return Range(finite=False)
+            return UNCHECKED_RANGE
         integer = np.where(known, value == np.floor(value), self.integer[cells]) | holes
         finite = np.where(known, np.isfinite(value), self.finite[cells]) | holes
-        return Range(float(low), float(high), bool(integer.all()), bool(finite.all()))
+        valid = (known | (kind == UNKNOWN) | self.valid[cells]) & ~holes
+        declared = np.where(kind == UNKNOWN, finite, self.continuous[cells])
+        continuous = declared & ~known & ~integer
+        flags = integer.all(), finite.all(), valid.all(), continuous.any()
+        return Range(float(low), float(high), *map(bool, flags))
 
     def read(self, cells: Any) -> Expr:
         """The cells as an expression: a constant if they are all known."""

@@ -26,7 +26,8 @@ def add_up_adjoint(state: State, x: Cells, size: int, y: Cells) -> None:
 def multiply(state: State, x: Cells, size: int, y: Cells) -> None:
     total = 1.0
     for k in range(size):
-        total = 0.0 if x[k] == 0 or total == 0 else total * x[k]
+        zero_wins = (x[k] == 0 and math.isinf(total)) or (total == 0 and math.isinf(x[k]))
+        total = 0.0 if zero_wins else total * x[k]
     y[0] = total
 
 

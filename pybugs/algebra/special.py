@@ -7,16 +7,15 @@ from typing import Any
 import numpy as np
 
 from pybugs.algebra.elementary import (
-    PROBABILITY,
     exp,
     log,
     log1p,
     log_with_rounding,
-    multiply_add,
     polynomial,
+    probability_range,
 )
 from pybugs.algebra.expr import Expr, Operand, Primitive, Range, add, primitive, wrap
-from pybugs.algebra.logic import equal, minimum, where
+from pybugs.algebra.logic import equal, minimum, multiply_add, where
 from pybugs.native import routine, scipy_special
 from pybugs.native.external import c_math
 
@@ -77,7 +76,7 @@ lgamma = primitive(
     _lgamma_of_values,
     expand=_lgamma,
     native=one_lgamma,
-    range=lambda x: Range(-0.125, finite=x.low > 0),
+    range=lambda x: Range(-0.125, finite=x.low > 0, valid=x.low >= 0),
     partials=lambda _, x: (digamma(x),),
 )
 
@@ -154,7 +153,7 @@ def _normal_hazard(x: Expr) -> Expr:
 phi: Primitive = primitive(
     "phi",
     expand=_phi,
-    range=lambda _: PROBABILITY,
+    range=probability_range,
     partials=lambda _, x: (exp(-0.5 * x * x - LOG_ROOT_TWO_PI),),
     complement=lambda x: phi(-x),
 )
@@ -174,6 +173,7 @@ def from_scipy(name: str, arity: int, **formulas: Any) -> Any:
 
         return getattr(scipy.special, name)(*args)
 
+    formulas.setdefault("range", lambda *_: Range(valid=False))
     return primitive(name, of_values, native=scipy_special(name, arity), **formulas)
 
 

@@ -123,7 +123,9 @@ class Tensor:
             args = [take(arg, self.starts[:-1]) for arg in self.expr.args]
             if len(steps) == 1 and [self.spread(arg) for arg in args] == list(self.expr.args):
                 strides = (*self.expr.data[1], int(steps[0]))
-                return pick(bases[self.starts[:-1]], strides, (*args, index, extent))
+                return pick(
+                    bases[self.starts[:-1]], strides, (*args, index, extent), self.expr.range
+                )
         unique, back = self.distinct()
         return pick(unique.first_cells()[back], (1,), (index, extent), self.expr.range)
 
@@ -145,7 +147,7 @@ class Tensor:
         outputs = memory.size + starts_of(room)[:-1]
         cells = memory.allocate(room.sum())
         step = Call(function, np.stack([inputs, unique.sizes, outputs, sizes], axis=1))
-        memory.set_range(cells, function.range)
+        memory.set_range(cells, function.range._replace(valid=False))
         if self.expr.pure and not function.random:
             step.runner()(memory.value, np.arange(step.count))
             memory.kind[cells] = KNOWN

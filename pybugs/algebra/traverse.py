@@ -9,6 +9,7 @@ import numpy as np
 from pybugs.algebra import elementary, special  # noqa: F401  (they register primitives)
 from pybugs.algebra.compound import NOWHERE, candidates, fold_node, pick
 from pybugs.algebra.expr import (
+    IN_ORDER,
     PRIMITIVES,
     Expr,
     add,
@@ -17,8 +18,9 @@ from pybugs.algebra.expr import (
     load,
     mul,
     node,
+    plus,
     power,
-    product_of_values,
+    split_constant,
 )
 
 Rewrite = Callable[[Expr, tuple[Expr, ...]], Expr | None]
@@ -61,23 +63,37 @@ def containing(root: Expr, is_sought: Callable[[Expr], bool]) -> set[Expr]:
 
 
 def addends(expr: Expr) -> list[Expr]:
-    """The terms of a sum, with sums inside it opened."""
+    """The terms of a sum, with sums inside it opened unless a large weight multiplies them."""
     terms, waiting = [], [expr]
     while waiting:
         part = waiting.pop()
         if part.op == "add":
             waiting += reversed(part.args)
+        elif part.op == "mul" and _is_lightly_weighted_sum(part):
+            waiting += [arg * part.args[1] for arg in reversed(part.args[0].args)]
         else:
             terms.append(part)
     return terms
+
+
+def _is_lightly_weighted_sum(product: Expr) -> bool:
+    factors, weight = split_constant(product)
+    return (
+        len(factors) == 1
+        and factors[0].data is IN_ORDER
+        and np.ndim(weight) == 0
+        and abs(weight) <= 2
+    )
 
 
 def rebuild(part: Expr, args: tuple[Expr, ...]) -> Expr:
     """The same operation on other arguments."""
     if args == part.args:
         return part
-    if part.op in ("add", "mul"):
-        return add(*args) if part.op == "add" else mul(*args)
+    if part.op == "add":
+        return plus(*args) if part.data == IN_ORDER else add(*args)
+    if part.op == "mul":
+        return mul(*args)
     if part.op == "power":
         return power(args[0], part.data)
     if part.op == "pick":
@@ -183,7 +199,7 @@ def _value(part: Expr, values: dict[Expr, Any], state: np.ndarray, rows: Any) ->
         return state[own(part.data)]
     if part.op == "fold":
         count, result = values[part.args[0]], values[part.args[1]]
-        for k in range(int(min(np.nan_to_num(np.max(count)), MAX_FOLD_STEPS))):
+        for k in range(int(min(np.max(np.nan_to_num(count)), MAX_FOLD_STEPS))):
             inner = values | {part.args[3]: np.float64(k), part.args[4]: result}
             _evaluate_into(inner, part.args[2], state, rows)
             result = np.where(k < count, inner[part.args[2]], result)
@@ -194,7 +210,7 @@ def _value(part: Expr, values: dict[Expr, Any], state: np.ndarray, rows: Any) ->
         tests = [(i >= 1) & (i <= n) & (i % 1 == 0) for i, n in zip(args[::2], args[1::2])]
         return state[np.where(reduce(np.logical_and, tests), address, NOWHERE).astype(np.int64)]
     if part.op in ("add", "mul"):
-        return reduce(np.add if part.op == "add" else product_of_values, args)
+        return reduce(np.add if part.op == "add" else np.multiply, args)
     if part.op == "power":
         return np.power(args[0], part.data)
     function = PRIMITIVES[part.op].numpy

@@ -11,7 +11,7 @@ from functools import partial, reduce
 import numpy as np
 
 from pybugs.algebra.compound import NOWHERE
-from pybugs.algebra.expr import PRIMITIVES, Expr
+from pybugs.algebra.expr import IN_ORDER, PRIMITIVES, Expr
 from pybugs.algebra.logic import TESTS
 from pybugs.algebra.traverse import MAX_FOLD_STEPS, expanded, walk
 from pybugs.kernels.tiles import ADJACENT, ONE_CELL, RUN, SCATTERED, Tiles, best_tiles
@@ -62,7 +62,7 @@ def emit(outputs: list[Output], count: int, listed: bool) -> Emitted:
     leaves = [part for part in (*parts, *targets) if part.op in ("load", "slope") and part.varies]
     any_order = all(output.adds or output.target is None for output in outputs)
     tiles = best_tiles(count, lanes, [leaf.data for leaf in leaves] * any_order, len(parts))
-    kernel = _Kernel(tiles, count, listed)
+    kernel = _Kernel(tiles, count, listed, _deciding(parts))
     for output, value in zip(outputs, values):
         arity = 0 if output.target is None else len(output.target.args)
         kernel.output(output, value, indices[:arity])
@@ -70,9 +70,20 @@ def emit(outputs: list[Output], count: int, listed: bool) -> Emitted:
     return kernel.finish()
 
 
+def _deciding(parts: list[Expr]) -> set[Expr]:
+    """Logarithms and exponentials whose last digit may decide a test, a rounding or an index.
+
+    They come from the C library, so that every kernel agrees on `trunc(log(k) / log(10))`.
+    """
+    deciders = (*_COMPARISONS, "floor", "pick")
+    roots = [arg for part in parts if part.op in deciders for arg in part.args]
+    below = walk(*roots, enter=lambda part: not part.range.continuous)
+    return {part for part in below if part.op in ("exp", "log") and part.args[0].range.finite}
+
+
 class _Kernel:
-    def __init__(self, tiles: Tiles, count: int, listed: bool) -> None:
-        self.tiles, self.count, self.listed = tiles, count, listed
+    def __init__(self, tiles: Tiles, count: int, listed: bool, deciding: set[Expr]) -> None:
+        self.tiles, self.count, self.listed, self.deciding = tiles, count, listed, deciding
         self.lanes = lanes = tiles.rows.shape[1]
         self.live = ""
         self.declarations: dict[str, str] = {}
@@ -148,10 +159,13 @@ class _Kernel:
             tests = [*(self.truth(arg, out) for arg in part.args), out.literal("i1", "true")]
             name = {"both": "and", "either": "or", "negation": "xor"}[op]
             return out(f"{name} {out.truth} {tests[0]}, {tests[1]}")
-        return _elementwise(part, [self.value(arg, out) for arg in part.args], out)
+        args = [self.value(arg, out) for arg in part.args]
+        return out.call(op, args) if part in self.deciding else _elementwise(part, args, out)
 
     def _chain(self, part: Expr, out: Writer) -> str:
         name = f"f{part.op}"
+        if part.data == IN_ORDER:
+            return reduce(partial(out.arithmetic, name), [self.value(x, out) for x in part.args])
         fixed = [arg for arg in part.args if self.writer(arg) is not out]
         operands = [self.value(arg, out) for arg in part.args if self.writer(arg) is out]
         if len(fixed) == 1:
@@ -351,6 +365,8 @@ def _elementwise(part: Expr, args: list[str], out: Writer) -> str:
     op = part.op
     if op in _COMPARISONS:
         return out.compare(_COMPARISONS[op], *args)
+    if op == "valid":
+        return out.compare("ord", *args, *args)
     if op in ("exp", "log"):
         return out.exp(*args) if op == "exp" else out.log(*args)
     if op == "power":

@@ -79,7 +79,8 @@ POISSON = distribution(
     discrete=True,
     fractional=True,
     support=from_zero,
-    log_density=lambda x, m: times(x, log(m)) - m - log_factorial(x),
+    # The zeros trick allows a negative m.
+    log_density=lambda x, m: times(x, log(abs(m))) - m - log_factorial(x),
     log_tails=lambda x, m: gamma_tails(x + 1, m)[::-1],
     draw=draws.poisson,
     typical=lambda m: m + 0.49 * (m > 0),

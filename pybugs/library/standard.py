@@ -8,8 +8,8 @@ import numpy as np
 
 from pybugs.algebra import elementary as e
 from pybugs.algebra import logic, matrices, special
-from pybugs.algebra.expr import Expr, add
-from pybugs.algebra.logic import equal, times, where
+from pybugs.algebra.expr import Expr, add, if_valid, never_zero, plus
+from pybugs.algebra.logic import equal, strict, times, where
 from pybugs.algebra.tensor import Tensor, concatenate, matrix_product, transpose
 from pybugs.library.continuous import normal_quantile
 from pybugs.library.function import array_function, conform, expect, function, number, square
@@ -24,27 +24,32 @@ def _nearly_equal(a: Expr, b: Expr) -> Expr:
     return equal(a, b) | (abs(a - b) < _EQUALS_TOLERANCE * logic.maximum(abs(a), 1))
 
 
+def _power(x: Expr, y: Expr) -> Expr:
+    """C and numpy make 1 of NaN to the power 0, and of 1 to the power NaN."""
+    return if_valid(x**y, y) if never_zero(y) else if_valid(x**y, x, y)
+
+
 def _unary(names: str, about: str, operation: Any) -> None:
     function(names, about, lambda x: operation(x))
 
 
 function("()", "", lambda x: x)
 function("negate", "", lambda x: -x)
-function("+", "", add)
+function("+", "", plus)
 function("*", "", lambda *factors: reduce(times, factors))
 function("/", "", lambda a, b: a / b)
 function("%/%", "", lambda a, b: e.floor(a / b))
-function("%%", "", lambda a, b: a - b * e.floor(a / b))
-function("<", "", lambda a, b: a < b)
-function("<=", "", lambda a, b: a <= b)
-function(">", "", lambda a, b: a > b)
-function(">=", "", lambda a, b: a >= b)
-function("==", "", lambda a, b: equal(a, b))
-function("!=", "", lambda a, b: ~equal(a, b))
-function("&&", "", lambda a, b: a & b)
-function("||", "", lambda a, b: a | b)
-function("!", "", lambda x: ~x)
-function("^ pow", "x to the power y", lambda x, y: x**y)
+function("%%", "", lambda a, b: plus(a, -times(b, e.floor(a / b))))
+function("<", "", strict(lambda a, b: a < b))
+function("<=", "", strict(lambda a, b: a <= b))
+function(">", "", strict(lambda a, b: a > b))
+function(">=", "", strict(lambda a, b: a >= b))
+function("==", "", strict(lambda a, b: equal(a, b)))
+function("!=", "", strict(lambda a, b: ~equal(a, b)))
+function("&&", "", strict(lambda a, b: a & b))
+function("||", "", strict(lambda a, b: a | b))
+function("!", "", strict(lambda x: ~x))
+function("^ pow", "x to the power y", _power)
 
 for _name in ("exp", "log", "sqrt", "sin", "cos", "tan", "sinh", "cosh", "tanh"):
     _unary(_name, "as in mathematics", getattr(e, _name))
@@ -60,14 +65,14 @@ _unary("icloglog", "the inverse of cloglog", e.icloglog)
 _unary("softplus", "log(1 + exp(x))", e.softplus)
 _unary("loggam", "the logarithm of the gamma function", special.lgamma)
 _unary("logfact", "loggam(x + 1)", special.log_factorial)
-_unary("step", "1 if x ≥ 0, else 0", lambda x: x >= 0)
+_unary("step", "1 if x ≥ 0, else 0", strict(lambda x: x >= 0))
 _unary("round", "the nearest whole number, halves going up", lambda x: e.floor(x + 0.5))
 _unary("trunc", "x without its fraction", lambda x: where(x < 0, e.ceil(x), e.floor(x)))
-function("equals", "1 if a and b agree to 16 machine epsilons, else 0", _nearly_equal)
+function("equals", "1 if a and b agree to 16 machine epsilons, else 0", strict(_nearly_equal))
 function(
     "ifelse",
     "a if test is not 0, else b; the other may be invalid",
-    lambda test, a, b: where(test, a, b),
+    lambda test, a, b: if_valid(where(test, a, b), test),
 )
 function("dround", "t rounded to that many decimals, ties to even", rounded)
 function("dsum", "the sum of its arguments, element by element", add)
@@ -124,7 +129,7 @@ def _dimensions(x: Tensor) -> Tensor:
 
 
 def _count_at_most(v: Tensor, i: Tensor) -> Expr:
-    return v.like(v.expr <= v.spread(v.element(number(i, "the index")))).sum()
+    return v.like(strict(logic.at_most)(v.expr, v.spread(v.element(number(i, "the index"))))).sum()
 
 
 def _inverse_cell(matrix: Tensor, i: Tensor, j: Tensor) -> Expr:

@@ -8,7 +8,7 @@ import numpy as np
 
 from pybugs.algebra.expr import Expr
 from pybugs.algebra.links import Links
-from pybugs.algebra.logic import TESTS
+from pybugs.algebra.logic import is_truth
 from pybugs.algebra.memory import COMPUTED, KNOWN, UNKNOWN, Memory
 from pybugs.algebra.ragged import groups_of, join, spans
 from pybugs.algebra.steps import Cut, Plate, Term
@@ -87,7 +87,7 @@ class Posterior:
             return self._fix_sum(family)
         if family.distribution.geometry == "counts":
             self._fix_total(family)
-        if family.distribution is BERNOULLI and family.parameters[0].expr.op in TESTS:
+        if family.distribution is BERNOULLI and is_truth(family.parameters[0].expr):
             # With ones and zeros apart, dbern(step(x)) is a plain bound on x.
             values = self.memory.value[family.cells]
             masks = values == 0, values == 1, np.isnan(values)

@@ -155,7 +155,8 @@ def _leave_random_effects(product: Product, ours: np.ndarray, rivals: np.ndarray
         offsets: list[Expr] = []
         for leaf, coefficient in form:
             bare = coefficient if leaf is None else leaf
-            offsets += [x for x in split_constant(bare)[0] if x.op == "load" and x.varies]
+            factors = (x for part in addends(add(bare)) for x in split_constant(part)[0])
+            offsets += [x for x in factors if x.op == "load" and x.varies]
         rows = np.zeros(product.count, bool)
         for offset in offsets:
             rows |= rivals[offset.data]

@@ -95,7 +95,7 @@ def _opened(density: Density, binary: Role, reals: np.ndarray) -> Density:
     def as_choice(part: Expr, args: tuple[Expr, ...]) -> Expr | None:
         if part.op != "pick" or len(args) > 2 or not binary.leaves(args[0]):
             return None
-        low, high, integer, _ = args[0].range
+        low, high, integer = args[0].range[:3]
         if not integer or high != low + 1:
             return None
         base, strides = part.data
