@@ -170,7 +170,7 @@ def _zero_tests(a: Expr, b: Expr) -> list[Expr]:
 def scales_exactly(factor: Expr) -> bool:
     """Whether it is 0 or a power of two, so that a product with it is not rounded."""
     if factor.op == "const":
-        return bool(np.all(np.abs(np.frexp(factor.data)[0]) % 0.5 == 0))
+        return bool(np.isin(np.frexp(factor.data)[0], (-0.5, 0, 0.5)).all())
     return factor.range.integer and factor.range.low >= -1 and factor.range.high <= 1
 
 

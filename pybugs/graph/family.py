@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from pybugs.algebra.expr import Expr, add, wrap
-from pybugs.algebra.logic import maximum, minimum, require
+from pybugs.algebra.logic import maximum, minimum, require, valid
 from pybugs.algebra.memory import KNOWN, UNKNOWN
 from pybugs.algebra.ragged import join, spans
 from pybugs.algebra.steps import Pairs, Plate, Term, cells_read
@@ -132,7 +132,9 @@ class Family:
             for at, (domain, parameter) in enumerate(
                 zip(entry.parameters.values(), self.parameters)
             ):
-                yield Condition(parameter.like(domain.holds(parameter.expr)), "parameter", at)
+                # A constraint only compares its arguments, so its density would not pass NaN on.
+                holds = valid if entry.function else domain.holds
+                yield Condition(parameter.like(holds(parameter.expr)), "parameter", at)
         low, high = entry.ends(arguments)
         yield Condition(x.like(x.spread(low) <= x.expr), "low", low)
         yield Condition(x.like(x.expr <= x.spread(high)), "high", high)
@@ -140,9 +142,8 @@ class Family:
             for piece in self.pieces(rule.holds(argument(x), *arguments)):
                 yield Condition(piece, "rule", rule)
         for first, last in (self.truncation, self.limits):
-            yield Condition(
-                x.like((x.spread(first) <= x.expr) & (x.expr <= x.spread(last))), "bound"
-            )
+            inside = (x.spread(first) <= x.expr) & (x.expr <= x.spread(last))
+            yield Condition(x.like(inside & x.spread(valid(first) & valid(last))), "bound")
 
     def densities(self) -> list[Tensor]:
         """The log density inside the support, in pieces."""

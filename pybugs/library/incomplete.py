@@ -88,7 +88,7 @@ def beta_tails(first: Operand, second: Operand, x: Expr, rest: Expr) -> tuple[Ex
     ratio = _beta_ratio(where(low, a, b), where(low, b, a), where(low, x, rest)) / where(low, a, b)
     small, large = where(a < b, a, b), where(a < b, b, a)
     front = a * log(x) + b * log(rest) + log_rising(large, small) - lgamma(small)
-    return both_tails(low, front + log(ratio))
+    return both_tails(low & (a > 0), where(a <= 0, -math.inf, front + log(ratio)))
 
 
 def log_sum(first: Operand, last: Operand, term: Callable[[Expr], Expr]) -> Expr:

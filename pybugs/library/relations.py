@@ -4,7 +4,7 @@ import math
 
 from pybugs.algebra.elementary import floor
 from pybugs.algebra.expr import Expr, add
-from pybugs.algebra.logic import equal, maximum, minimum, require, where
+from pybugs.algebra.logic import equal, less, maximum, minimum, require, strict, where
 from pybugs.algebra.tensor import Tensor
 from pybugs.library.distribution import REAL, VECTOR, Rule, distribution
 
@@ -12,7 +12,7 @@ _HAIR = 2.0**-50  # relative: a few rounding errors
 
 
 def interval_of(t: Expr, cutpoints: Tensor) -> Expr:
-    return cutpoints.like(cutpoints.expr < cutpoints.spread(t)).sum()
+    return cutpoints.like(strict(less)(cutpoints.expr, cutpoints.spread(t))).sum()
 
 
 def _within(y: Expr, t: Expr, cutpoints: Tensor) -> Expr:

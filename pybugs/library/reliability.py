@@ -15,7 +15,7 @@ from pybugs.algebra.elementary import (
     sqrt,
 )
 from pybugs.algebra.expr import TINY, Expr, wrap
-from pybugs.algebra.logic import times, where
+from pybugs.algebra.logic import minimum, times, where
 from pybugs.algebra.special import LOG_ROOT_TWO_PI, log_phi
 from pybugs.library.continuous import WEIBULL, normal_density, normal_quantile, normal_tails
 from pybugs.library.distribution import (
@@ -113,7 +113,8 @@ def _wald_tails(x: Expr, mu: Expr, r: Expr) -> tuple[Expr, Expr]:
     mirrored = 2 * r / mu + log_phi(-root * (x / mu + 1))
     lower = log_add_exp(below, mirrored)
     is_lower = lower < -math.log(2)
-    return both_tails(is_lower, where(is_lower, lower, above + log1mexp(mirrored - above)))
+    gap = minimum(mirrored - above, -(2.0**-53))  # far out, rounding may reverse the two
+    return both_tails(is_lower, where(is_lower, lower, above + log1mexp(gap)))
 
 
 def _wald_draw(mu: Expr, r: Expr) -> Expr:
