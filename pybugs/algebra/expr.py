@@ -361,8 +361,11 @@ def _sum_node(parts: list[Expr], order: str | None = None) -> Expr:
 
 def _may_open(expr: Expr, weight: Any) -> bool:
     """Whether to spread a weight over a sum. A large one would magnify what then cancels."""
-    is_short = expr.op == "add" and expr.data is None and len(expr.args) <= _LONGEST_FLATTENED
-    return is_short and np.ndim(weight) == 0 and abs(weight) <= _LARGEST_SPREAD
+    if expr.op != "add" or len(expr.args) > _LONGEST_FLATTENED or np.ndim(weight):
+        return False
+    # Differences of cumulative probabilities are opened, so that their sum telescopes.
+    shares = (not x.atomic and x.range.low >= -1 and x.range.high <= 1 for x in expr.args)
+    return abs(weight) <= _LARGEST_SPREAD and (expr.data is None or all(shares))
 
 
 def product_of_values(a: Any, b: Any) -> Any:

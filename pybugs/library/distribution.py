@@ -12,7 +12,7 @@ from typing import Any, Literal
 from pybugs.algebra import draws
 from pybugs.algebra.compound import smallest_where
 from pybugs.algebra.elementary import ceil, floor, log, log1mexp, log_add_exp
-from pybugs.algebra.expr import Expr, wrap
+from pybugs.algebra.expr import Expr, if_valid, wrap
 from pybugs.algebra.logic import clip, where
 from pybugs.algebra.tensor import Tensor
 from pybugs.library.function import ShapeError
@@ -120,7 +120,7 @@ class Distribution:
         return below, log_between((below, from_low), (to_high, above)), above
 
     def log_probability(self, bounds: Bounds, parameters: Sequence[Any]) -> Expr:
-        return self._outside(bounds, parameters)[1]
+        return self._outside(bounds, parameters)[1] + if_valid(0, *bounds)
 
     def inverse(self, log_p: Expr, log_q: Expr, parameters: Sequence[Any]) -> Expr:
         """The smallest x with P(X ≤ x) ≥ p, given both log p and log(1 - p)."""
