@@ -55,10 +55,10 @@ def run_pybugs(case: Case, seconds: float, seed: int = 1, sampler: str = "auto")
     model = pybugs.Model(case.text, case.data)
     settings = {"monitor": case.monitor, "seed": seed, "sampler": sampler, "jobs": 1, "quiet": True}
     fit = model.sample(1000, warmup=WARMUP, **settings)
-    wanted = min(int(1000 * seconds / fit.cpu_seconds["sample"]), MOST_DRAWS)
+    wanted = min(int(1000 * seconds / fit.record.cpu_seconds["sample"]), MOST_DRAWS)
     if wanted > 1000:
         fit.extend(wanted - 1000)
-    return Run(fit.nodes(), fit.cpu_seconds["sample"])
+    return Run(fit.nodes(), fit.record.cpu_seconds["sample"])
 
 
 def write_case(case: Case, folder: Path) -> list[str]:

@@ -12,22 +12,19 @@ from pybugs.errors import BugsError
 from pybugs.version import __version__
 
 if TYPE_CHECKING:
-    from pybugs.api import Model, run
-    from pybugs.criteria import compare
-    from pybugs.fit import Fit, load, resume
+    from pybugs.api import Model, load, resume, run
+    from pybugs.criteria.comparison import compare
+    from pybugs.fit import Fit
 
 __all__ = ["BugsError", "Fit", "Model", "__version__", "compare", "load", "resume", "run"]
 
-_HOMES = {
-    "Model": "api", "run": "api", "Fit": "fit", "load": "fit", "resume": "fit",
-    "compare": "criteria",
-}  # fmt: skip
+_HOMES = {"Fit": "fit", "compare": "criteria.comparison"}  # the others are in api
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in __all__:
         raise AttributeError(f"module 'pybugs' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"pybugs.{_HOMES[name]}"), name)
+    return getattr(importlib.import_module(f"pybugs.{_HOMES.get(name, 'api')}"), name)
 
 
 def __dir__() -> list[str]:

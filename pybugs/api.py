@@ -1,14 +1,14 @@
-"""`Model` and `run`."""
+"""`Model`, and the calls that give a fit: `run`, `load` and `resume`."""
 
 import logging
 import os
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -20,13 +20,18 @@ from pybugs.engine.monitors import listed_names
 from pybugs.engine.remote import executor_for, gather
 from pybugs.engine.settings import MAX_CHAINS, Settings, seed_from, whole
 from pybugs.errors import BugsError, Source, suggestion
-from pybugs.fit import Fit
+from pybugs.fit import Fit, Names
 from pybugs.graph.observed import is_prior_only, unread_rows
 from pybugs.plan.plan import SAMPLERS
 from pybugs.results import storage
 from pybugs.results.outline import Outline, outline_of
 from pybugs.results.storage import PathLike
 from pybugs.sampling import Means, new_record
+
+if TYPE_CHECKING:
+    from pybugs.criteria.replicates import Predictive
+    from pybugs.criteria.validation import Validation
+    from pybugs.pictures.picture import Picture
 
 _PROGRAM = re.compile(r"[{\n]|<-|\S\s*~")
 _MOST_LISTED = 12
@@ -108,11 +113,11 @@ class Model(Compiled):
 
     def sample(
         self, draws: int | None = None, *, warmup: int = 1000, chains: int = 4, thin: int = 1,
-        monitor: str | Sequence[str] | None = None, inits: Any = None, seed: int | None = None,
+        monitor: Names = None, inits: Any = None, seed: int | None = None,
         sampler: str = "auto", criteria: bool = False, out: PathLike | None = None,
         jobs: int | None = None, executor: Executor | None = None, scheduler: str | None = None,
         progress: bool = True, quiet: bool = False,
-    ) -> Fit:  # fmt: skip
+    ) -> Fit[Model]:  # fmt: skip
         """Run chains, by default until they converge. Ctrl-C returns the draws so far.
 
         draws, warmup, thin: for each chain; `draws` are those kept after thinning.
@@ -148,22 +153,28 @@ class Model(Compiled):
             return fit.complete(Means(jobs, pool, path, progress and not quiet), quiet)
 
     def sample_each(
-        self, datasets: Iterable[Any], *, seed: int | None = None,
-        executor: Executor | None = None, scheduler: str | None = None, **settings: Any,
-    ) -> list[Fit]:  # fmt: skip
-        """A fit for each data set, as `with_data` takes them. Fit k has the seed `seed + k`."""
-        if "out" in settings:
-            raise BugsError("the fits of a batch cannot share one file; save each of them")
-        first, quiet = seed_from(seed), settings.get("quiet", False)
-        tasks = [
-            (self._recipe_with(data), {**settings, "seed": first + at, "quiet": True})
-            for at, data in enumerate(datasets)
-        ]
+        self, datasets: Iterable[Any], *, draws: int | None = None, warmup: int = 1000,
+        chains: int = 4, thin: int = 1, monitor: Names = None, inits: Any = None,
+        seed: int | None = None, sampler: str = "auto", criteria: bool = False,
+        jobs: int | None = None, executor: Executor | None = None, scheduler: str | None = None,
+        progress: bool = True, quiet: bool = False,
+    ) -> list[Fit[Model]]:  # fmt: skip
+        """A fit for each data set, as `with_data` takes them. Fit k has the seed `seed + k`.
+
+        The settings are those of `sample`, but an executor is given whole fits, and none has a bar.
+        """
+        first, recipes = seed_from(seed), [self._recipe_with(data) for data in datasets]
+        sample = partial(
+            Model.sample, draws=draws, warmup=warmup, chains=chains, thin=thin, monitor=monitor,
+            inits=inits, sampler=sampler, criteria=criteria, quiet=True,
+            jobs=1 if jobs is None and (executor or scheduler) else jobs,
+        )  # fmt: skip
+        tasks = [(recipe, partial(sample, seed=first + at)) for at, recipe in enumerate(recipes)]
         with executor_for(executor, scheduler) as pool:
             if pool is None:
                 fits = [_sample_one(*task) for task in tasks]
             else:
-                fits = gather([pool.submit(_sample_one, r, {"jobs": 1, **s}) for r, s in tasks])
+                fits = gather([pool.submit(_sample_one, *task) for task in tasks])
         if not quiet and (failed := [str(at) for at, f in enumerate(fits) if not f.converged]):
             log.warning("warning: not converged: fits %s (counted from 0)", ", ".join(failed))
         return fits
@@ -219,21 +230,46 @@ class Model(Compiled):
         with self.lock:
             return outline_of(self, _checked_sampler(sampler))
 
-    def draw(self, **options: Any) -> Any:
+    def draw(self) -> "Picture":
         """A picture of the graph, with its plates."""
-        from pybugs.results.drawing import draw_graph
+        from pybugs.pictures.drawing import draw_graph
 
-        return draw_graph(self.graph, **options)
+        return draw_graph(self.graph)
 
-    def validate(self, *arguments: Any, **options: Any) -> Any:
-        from pybugs.criteria import validate
+    def validate(
+        self, method: str | None = None, *, folds: int | None = None, repeats: int | None = None,
+        groups: Any = None, nodes: Names = None, draws: int = 2000, warmup: int = 500,
+        chains: int = 2, thin: int = 1, inits: Any = None, seed: int | None = None,
+        sampler: str = "auto", jobs: int | None = None, executor: Executor | None = None,
+        scheduler: str | None = None, progress: bool = True,
+    ) -> "Validation":  # fmt: skip
+        """Refit without some observations, and score the fit on those.
 
-        return validate(self, *arguments, **options)
+        `method` is loo, psis (which refits only where importance sampling is unreliable), kfold,
+        half or repeated. `groups` has a label for each observation, or names such a variable of
+        the data, and makes the folds. The settings of `sample` hold for each refit.
+        """
+        from pybugs.criteria.sample import Effort
+        from pybugs.criteria.validation import validate
 
-    def prior_predictive(self, *arguments: Any, **options: Any) -> Any:
-        from pybugs.criteria import prior_predictive
+        effort, seed = Effort(draws, warmup, chains, thin, sampler), seed_from(seed)
+        sample = partial(
+            self.sample, **vars(effort), inits=inits, monitor=[], seed=seed, jobs=jobs,
+            criteria=True, quiet=True,
+        )  # fmt: skip
+        with executor_for(executor, scheduler) as pool:
+            return validate(
+                self, sample, effort, method=method, folds=folds, repeats=repeats, groups=groups,
+                nodes=nodes, seed=seed, jobs=jobs, executor=pool, progress=progress,
+            )  # fmt: skip
 
-        return prior_predictive(self, *arguments, **options)
+    def prior_predictive(
+        self, nodes: Names = None, *, draws: int = 1000, seed: int | None = None
+    ) -> "Predictive":
+        """One chain of draws from the prior: by default, of every random node, observed or not."""
+        from pybugs.criteria.replicates import prior_predictive
+
+        return prior_predictive(self, nodes, draws, seed)
 
     def __repr__(self) -> str:
         unknowns = np.flatnonzero(self.graph.memory.kind == UNKNOWN)
@@ -241,19 +277,67 @@ class Model(Compiled):
         return f"<pybugs.Model {self.recipe.source.name}; unknowns: {names}>"
 
 
-def _sample_one(recipe: Recipe, settings: dict[str, Any]) -> Fit:
-    fit = Model.from_recipe(recipe).sample(**settings)
+def _sample_one(recipe: Recipe, sample: Callable[[Model], Fit]) -> Fit[Model]:
+    fit = sample(Model.from_recipe(recipe))
     if fit.interrupted:
         raise KeyboardInterrupt
-    return Fit(fit.record)  # without its machine code, of which a long batch would hold too much
+    return Fit(fit.record, Model)  # without its machine code, which would pile up in a long batch
 
 
-def run(model: str | PathLike | Source, data: Any = None, **settings: Any) -> Fit:
-    """Compile a model and sample it; the settings are those of `Model.sample`."""
-    source = _source_of(model)
-    if settings.get("out") is not None:
-        storage.check_apart(settings["out"], [model, data, settings.get("inits")])
+def run(
+    model: str | PathLike | Source, data: Any = None, *, draws: int | None = None,
+    warmup: int = 1000, chains: int = 4, thin: int = 1, monitor: Names = None, inits: Any = None,
+    seed: int | None = None, sampler: str = "auto", criteria: bool = False,
+    out: PathLike | None = None, jobs: int | None = None, executor: Executor | None = None,
+    scheduler: str | None = None, progress: bool = True, quiet: bool = False,
+) -> Fit[Model]:  # fmt: skip
+    """Compile a model and sample it. See `Model` and `Model.sample` for the arguments."""
+    source, data_seed = _source_of(model), 0
+    if out is not None:
+        storage.check_apart(out, [model, data, inits])
     if simulates_data(source):
-        settings["seed"] = data_seed = seed_from(settings.get("seed"))
-        return Model(source, data, data_seed=data_seed).sample(**settings)
-    return Model(source, data).sample(**settings)
+        seed = data_seed = seed_from(seed)
+    return Model(source, data, data_seed=data_seed).sample(
+        draws, warmup=warmup, chains=chains, thin=thin, monitor=monitor, inits=inits, seed=seed,
+        sampler=sampler, criteria=criteria, out=out, jobs=jobs, executor=executor,
+        scheduler=scheduler, progress=progress, quiet=quiet,
+    )  # fmt: skip
+
+
+def load(path: PathLike) -> Fit[Model]:
+    """Read a `.nc` file, or the checkpoint of a run that never got to write its file."""
+    file = Path(path).expanduser()
+    checkpoint = storage.checkpoint_of(file)
+    whole_fit = file.exists() and storage.is_netcdf(file)
+    if whole_fit and checkpoint.exists():
+        log.warning("warning: a later run for %s is unfinished; it is in %s", file, checkpoint)
+    record = storage.read(checkpoint if checkpoint.exists() and not whole_fit else file)
+    if not record.length:
+        raise BugsError(
+            f"the run for {file} ended before its first draw; `pybugs resume` starts it again"
+        )
+    return Fit(record, Model)
+
+
+def resume(
+    path: PathLike, draws: int | None = None, *, out: PathLike | None = None,
+    jobs: int | None = None, executor: Executor | None = None, scheduler: str | None = None,
+    progress: bool = True, quiet: bool = False,
+) -> Fit[Model]:  # fmt: skip
+    """Go on with the run that was writing to `path`, and write it there or to `out`.
+
+    `draws` is the number that each chain should have in the end. The rest are as in `Model.sample`.
+    """
+    file = Path(path).expanduser()
+    file = file.with_suffix("") if file.suffix == storage.CHECKPOINT else file
+    checkpoint = storage.checkpoint_of(file)
+    fit = Fit(storage.read(checkpoint if checkpoint.exists() else file), Model)
+    if draws is not None and whole("draws", draws, 1) <= fit.length:
+        raise BugsError(f"{file} has {fit.length:,} draws a chain already; ask for more than that")
+    if draws is None and not fit.interrupted and not checkpoint.exists():
+        log.info("%s is complete; give a number of draws to add to it", file)
+        return fit
+    return fit.extend(
+        None if draws is None else draws - fit.length, out=out or file, jobs=jobs,
+        executor=executor, scheduler=scheduler, progress=progress, quiet=quiet,
+    )  # fmt: skip

@@ -1,7 +1,10 @@
-"""`Fit`: the draws of a run, and all that can be done with them."""
+"""`Fit`: the face that users see. The work is done by the modules below it.
+
+Criteria and pictures are imported on first use, which keeps a short run quick.
+"""
 
 import logging
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Sequence
 from concurrent.futures import Executor
 from contextlib import suppress
 from dataclasses import replace
@@ -10,190 +13,55 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from pybugs.engine.monitors import RANDOM, Monitor, listed_names
-from pybugs.engine.record import UNKNOWNS, Record
+from pybugs.draws import Draws
+from pybugs.engine.compiled import Compiled
+from pybugs.engine.monitors import RANDOM
 from pybugs.engine.remote import executor_for
-from pybugs.engine.settings import Settings, whole
-from pybugs.engine.stores import RunningSums, Trace, allocate
-from pybugs.errors import BugsError, suggestion
+from pybugs.engine.settings import whole
+from pybugs.engine.stores import RunningSums
+from pybugs.errors import BugsError
 from pybugs.results import export, storage
-from pybugs.results.convergence import Assessment
+from pybugs.results.coda import write_coda
 from pybugs.results.storage import PathLike
-from pybugs.results.summary import Summary
-from pybugs.sampling import Driver, Means, new_record
+from pybugs.sampling import Driver, Means
 
 if TYPE_CHECKING:
-    from pybugs.api import Model
-    from pybugs.results.plots import Plots
+    from pybugs.criteria.replicates import Predictive
+    from pybugs.criteria.result import Criteria
+    from pybugs.criteria.selection import Selection
+    from pybugs.pictures.plots import Plots
+
+type Names = str | Sequence[str] | None  # a list, or a text with commas between
 
 log = logging.getLogger("pybugs")
 
 
-class NotMonitored(BugsError, KeyError):
-    """A fit has no draws under that name."""
-
-
-class Fit:
+class Fit[M: Compiled](Draws[M]):
     """`fit["b"]` is an array, chain × draw × dimensions; `fit["b[1]"]` is chain × draw."""
 
-    def __init__(self, record: Record, model: Model | None = None) -> None:
-        self.record, self._model = record, model
-        self._assessed: Assessment | None = None
-        self._unknowns: np.ndarray | None = None
-        self._replayed: dict[Monitor, np.ndarray] = {}
-        self.unsaved = False  # whether writing to `out` failed at the end of the run
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Fit, (self.record,)
-
-    @property
-    def model(self) -> Model:
-        """For a fit that was loaded, it is built on first use."""
-        from pybugs.api import Model
-
-        self._model = self._model or Model.from_recipe(self.record.recipe)
-        return self._model
-
-    @property
-    def settings(self) -> Settings:
-        return self.record.settings
-
-    @property
-    def seed(self) -> int:
-        return self.settings.seed
-
-    @property
-    def chains(self) -> int:
-        return self.settings.chains
-
-    @property
-    def length(self) -> int:
-        """The number of draws in each chain."""
-        return self.record.length
+    unsaved = False  # whether writing to `out` failed at the end of the run
 
     @property
     def seconds(self) -> dict[str, float]:
+        """The time that setup, warm-up and sampling took."""
         return self.record.seconds
 
     @property
-    def cpu_seconds(self) -> dict[str, float]:
-        return self.record.cpu_seconds
+    def draws(self) -> dict[str, np.ndarray]:
+        """The array of each variable whose draws are stored."""
+        return {name: self[name] for name in self.names}
 
-    @property
-    def interrupted(self) -> bool:
-        return not self.record.finished
+    def __repr__(self) -> str:
+        return repr(self.summary())
 
-    # Draws
-
-    @property
-    def names(self) -> list[str]:
-        """The variables whose draws are stored."""
-        return [monitor.name for monitor in export.exported(self.record)]
-
-    @property
-    def draws(self) -> Mapping[str, np.ndarray]:
-        return _Draws(self)
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.names)
-
-    def __contains__(self, name: object) -> bool:
-        return any(monitor.name == name for monitor in self.record.monitors)
-
-    def _monitor(self, name: str) -> Monitor:
-        monitors = {monitor.name: monitor for monitor in self.record.monitors}
-        if name not in monitors:
-            raise NotMonitored(f"{name} was not monitored{suggestion(name, monitors)}")
-        return monitors[name]
-
-    def _moving_draws(self, monitor: Monitor) -> np.ndarray:
-        if isinstance(monitor.store, Trace):
-            return monitor.store.draws
-        if monitor not in self._replayed:
-            log.info("running the chains again for the draws of %s", monitor.name)
-            again = self._again(self.settings.criteria, monitor)
-            draws = again._moving_draws(again._monitor(monitor.name))
-            sums = RunningSums.of(Trace(draws, self.length))
-            if not np.array_equal(sums.values, monitor.store.values, equal_nan=True):
-                raise NotMonitored(
-                    f"only a running summary of {monitor.name} was kept, and this release or CPU"
-                    " does not make the same draws again; sample anew, and name it with monitor"
-                )
-            self._replayed[monitor] = draws
-        return self._replayed[monitor]
-
-    def _selected(self, text: str) -> tuple[Monitor, np.ndarray]:
-        """The monitor of a variable or slice, and the places of its cells in the variable."""
-        monitor = self._monitor(text.partition("[")[0].strip())
-        if "[" not in text:
-            return monitor, monitor.listed
-        variable, cells = self.model.graph.select(text)
-        if not np.isin(cells - variable.start, monitor.listed).any():
-            raise NotMonitored(f"{text} was not monitored")
-        return monitor, np.asarray(cells - variable.start)
-
-    def __getitem__(self, name: str) -> np.ndarray:
-        monitor, places = self._selected(str(name))
-        draws = self._moving_draws(monitor)
-        return monitor.at(places, draws) if "[" in name else monitor.spread(draws)
-
-    def nodes(self, names: str | Iterable[str] | None = None) -> dict[str, np.ndarray]:
-        """Chain × draw arrays by label, for the variables and slices named or else for `names`."""
-        found: dict[str, np.ndarray] = {}
-        for name in self.names if names is None else listed_names(names):
-            monitor, places = self._selected(name)
-            places = places[np.isin(places, monitor.listed)]
-            draws = monitor.at(places, self._moving_draws(monitor))
-            found |= zip(monitor.labels(places), np.moveaxis(draws, 2, 0))
-        return found
-
-    def unknown_draws(self) -> np.ndarray:
-        """Chain × draw × `model.posterior.cells`. Chains run again if these were not recorded."""
-        if (
-            UNKNOWNS in self.record.extras
-            and self.record.unknowns_order == self.model.unknowns_order
-        ):
-            return self.record.extras[UNKNOWNS].draws
-        if self._unknowns is None:
-            self._unknowns = self._monitored_unknowns()
-        if self._unknowns is None:
-            log.info("running the chains again, since not all unknowns were recorded")
-            self._unknowns = self._again(criteria=True).unknown_draws()
-        return self._unknowns
-
-    def _monitored_unknowns(self) -> np.ndarray | None:
-        cells, variables = self.model.posterior.cells, self.model.graph.variables
-        parts, found = [], 0
-        for monitor, draws in export.exported(self.record).items():
-            own = variables[monitor.name].start + monitor.moving
-            _, columns, sources = np.intersect1d(cells, own, True, return_indices=True)
-            parts.append((columns, draws, sources))
-            found += len(columns)
-        if found < len(cells):
-            return None
-        unknowns = allocate(self.chains, self.length, len(cells))
-        for columns, draws, sources in parts:
-            unknowns[:, :, columns] = draws[:, :, sources]
-        return unknowns
-
-    def _again(self, criteria: bool, traced: Monitor | None = None) -> Fit:
-        """The same chains from the same seed, keeping the unknowns or one more monitor."""
-        settings = replace(self.settings, draws=self.length, criteria=criteria)
-        record = new_record(self.model, settings, self.record.inits)
-        record.settings = replace(settings, monitor=[])  # so that no trace gives way to sums
-        for old, new in zip(self.record.monitors, record.monitors):
-            if old is not traced and isinstance(old.store, RunningSums):
-                new.store = RunningSums.of(Trace.empty(self.chains, len(new.moving)))
-        again = Fit(record, self.model)
-        if again.complete(Means(progress=True), quiet=True).interrupted:
-            raise KeyboardInterrupt
-        return again
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
 
     # Running
 
     def complete(self, means: Means, quiet: bool) -> Self:
         """Draw what the record still lacks, save it if asked, and say what is wrong with it."""
-        self._assessed, self._unknowns, self._replayed = None, None, {}
+        self._forget()
         early = list(self.record.notes)
         for warning in [] if quiet else early:
             log.warning("warning: %s", warning)
@@ -251,65 +119,19 @@ class Fit:
                 record.goal, record.settings, record.finished = before[:3]
             raise
 
-    # Judging
+    # Writing
 
-    @property
-    def _assessment(self) -> Assessment:
-        if self._assessed is None or self._assessed.length != self.length:
-            self._assessed = Assessment(self.record)
-        return self._assessed
-
-    @property
-    def converged(self) -> bool:
-        return not self._assessment.faults
-
-    @property
-    def verdict(self) -> str:
-        """Whether the draws can be relied on, and whether they are only from the prior."""
-        return self._assessment.verdict
-
-    @property
-    def warnings(self) -> list[str]:
-        assessment, ending = self._assessment, []
-        if self.interrupted:
-            ending = [f"the run was interrupted after {self.length:,} draws a chain"]
-        elif assessment.faults and self.settings.draws is None and not assessment.hopeless:
-            ending = [
-                f"the run stopped at its cap, with {self.length:,} draws a chain; ask for more"
-                " draws, or check that the data identify the nodes named"
-            ]
-        faults = [f"not converged: {fault}" for fault in assessment.faults]
-        return [*self.record.notes, *assessment.remarks, *faults, *ending]
-
-    def summary(self) -> Summary:
-        """Figures by node. It prints as a table, in a notebook too."""
-        assessment, settings = self._assessment, self.settings
-        if not any(len(monitor.moving) for monitor in self.record.monitors):
-            notes = [
-                "The data fix these nodes." if self.record.monitors else "No node is monitored."
-            ]
-        else:
-            thinned = f", thinned by {settings.thin:,}" * (settings.thin > 1)
-            notes = [
-                f"{self.chains} chain{'s' * (self.chains > 1)} of {self.length:,} draws{thinned},"
-                f" after {settings.warmup:,} of warm-up; seed {self.seed}.",
-                self.verdict,
-            ]
-        return Summary(assessment.tables, settings.monitor is None, notes)
-
-    def __repr__(self) -> str:
-        return repr(self.summary())
-
-    def _repr_html_(self) -> str:
-        return self.summary()._repr_html_()
-
-    def as_dict(self, criteria: bool = False, **options: Any) -> dict[str, Any]:
-        """What `--json` prints, but with NaN for figures that do not exist."""
+    def as_dict(
+        self, criteria: bool = False, *, methods: str | Sequence[str] = (),
+        refit: bool | None = None, marginal: bool | None = None,
+    ) -> dict[str, Any]:  # fmt: skip
+        """What `--json` prints, with NaN for null. The keywords are those of `criteria`."""
         figures: dict[str, Any] = {}
         warnings = self.warnings
         if criteria:
             try:
-                figures["criteria"] = self.criteria(**options).as_dict()
+                found = self.criteria(methods=methods, refit=refit, marginal=marginal)
+                figures["criteria"] = found.as_dict()
             except BugsError as error:  # no reason to lose the summary
                 figures["criteria"] = None
                 warnings.append(f"there are no criteria: {error.reason}")
@@ -329,8 +151,6 @@ class Fit:
             "seconds": self.seconds,
         }
 
-    # Saving
-
     def save(self, path: PathLike, *, log_likelihood: bool = False) -> None:
         """Write `.nc`, which ArviZ and `pybugs.load` read, or the draws as `.npz` or `.csv`."""
         out = storage.check_out(path)
@@ -346,104 +166,73 @@ class Fit:
             )
 
     def to_arviz(self, *, log_likelihood: bool = False) -> Any:
-        pointwise = self.log_likelihood() if log_likelihood else None
-        return export.to_arviz(export.to_groups(self.record, pointwise))
+        """An xarray `DataTree` with ArviZ's groups."""
+        return export.to_arviz(self.record, self.log_likelihood() if log_likelihood else None)
 
     def to_pandas(self) -> Any:
-        """A column for each node, indexed by chain and draw."""
+        """A data frame with a column for each node, indexed by chain and draw."""
         return export.to_pandas(self.record)
 
-    def to_coda(self, stem: PathLike) -> Any:
-        from pybugs.results.coda import write_coda
+    def to_coda(self, stem: PathLike) -> list[Path]:
+        """Write STEMindex.txt and STEMchain1.txt, ..., and return their paths in that order."""
+        return write_coda([self.nodes([name]) for name in self.names], self.settings, stem)
 
-        return write_coda(self, stem)
+    def report(self, path: PathLike, *, criteria: bool = True) -> Path:
+        """Write one self-contained web page. Without `criteria`, nothing is sampled again."""
+        from pybugs.pictures.report import write_report
 
-    def report(self, path: PathLike, **options: Any) -> Any:
-        """Write one self-contained web page."""
-        from pybugs.results.report import write_report
-
-        return write_report(self, path, **options)
+        return write_report(self, Path(path), criteria)
 
     @property
-    def plot(self) -> Plots:
-        from pybugs.results.plots import Plots
+    def plot(self) -> "Plots":
+        """`fit.plot()` shows traces and densities, and its methods other pictures."""
+        from pybugs.pictures.plots import Plots
 
         return Plots(self)
 
     # Model choice
 
-    def criteria(self, **options: Any) -> Any:
-        """DIC, WAIC, leave-one-out and the marginal likelihood."""
-        from pybugs.criteria import criteria_of
+    def criteria(
+        self, *, methods: str | Sequence[str] = (), nodes: Names = None, refit: bool | None = None,
+        marginal: bool | None = None, loss_weight: float = 1.0, jobs: int | None = None,
+    ) -> "Criteria":  # fmt: skip
+        """Information criteria, leave-one-out figures, predictive losses and marginal likelihoods.
 
-        return criteria_of(self, **options)
+        `methods` adds estimates of the marginal likelihood to bridge sampling and Laplace's, and
+        `nodes` limits the observations. `refit` (where importance sampling is unreliable) and
+        `marginal` (figures without each observation's latent nodes) are by default done when cheap.
+        `loss_weight` is Gelfand and Ghosh's k.
+        """
+        from pybugs.criteria.figures import criteria_of
 
-    def log_likelihood(self, *arguments: Any, **options: Any) -> Any:
-        from pybugs.criteria import log_likelihood
+        return criteria_of(self, methods, nodes, refit, marginal, loss_weight, jobs)
 
-        return log_likelihood(self, *arguments, **options)
+    def log_likelihood(
+        self, nodes: Names = None, *, draws: int | None = None
+    ) -> dict[str, np.ndarray]:
+        """By observed variable, chain × draw × its dimensions, at about `draws` of the draws.
 
-    def predictive(self, *arguments: Any, **options: Any) -> Any:
-        from pybugs.criteria import predictive
+        Where nodes are arrays or some are missing, one dimension lists the observations in order.
+        """
+        from pybugs.criteria.pointwise import log_likelihood
 
-        return predictive(self, *arguments, **options)
+        return log_likelihood(self, nodes, draws)
 
-    def selection(self, **options: Any) -> Any:
-        """Inclusion probabilities and the best models; None if the model selects no variables."""
-        from pybugs.results.selection import selection_of
+    def predictive(
+        self, nodes: Names = None, *, draws: int | None = None, seed: int | None = None
+    ) -> "Predictive":
+        """Replicates of random nodes, by default the observed ones, at about `draws` draws."""
+        from pybugs.criteria.replicates import predictive
 
-        return selection_of(self, **options)
+        return predictive(self, nodes, draws, seed)
 
-    def recorded_selection(self) -> Any:
+    def selection(self, models: int = 5) -> "Selection | None":
+        """Inclusion probabilities and the best `models`; None if no variables are selected."""
+        from pybugs.criteria.selection import selection_of
+
+        return selection_of(self, models)
+
+    def recorded_selection(self) -> "Selection | None":
         """The same if it is cheap: looking for indicators builds the model of a loaded fit."""
         discrete = any(RANDOM in monitor.roles for monitor in self.record.monitors)
         return self.selection() if discrete and not self.interrupted else None
-
-
-class _Draws(Mapping[str, np.ndarray]):
-    """Builds each variable's array only when it is asked for."""
-
-    def __init__(self, fit: Fit) -> None:
-        self._fit = fit
-
-    def __getitem__(self, name: str) -> np.ndarray:
-        return self._fit[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._fit.names)
-
-    def __len__(self) -> int:
-        return len(self._fit.names)
-
-
-def load(path: PathLike) -> Fit:
-    """Read a `.nc` file, or the checkpoint of a run that never got to write its file."""
-    file = Path(path).expanduser()
-    checkpoint = storage.checkpoint_of(file)
-    whole_fit = file.exists() and storage.is_netcdf(file)
-    if whole_fit and checkpoint.exists():
-        log.warning("warning: a later run for %s is unfinished; it is in %s", file, checkpoint)
-    record = storage.read(checkpoint if checkpoint.exists() and not whole_fit else file)
-    if not record.length:
-        raise BugsError(
-            f"the run for {file} ended before its first draw; `pybugs resume` starts it again"
-        )
-    return Fit(record)
-
-
-def resume(path: PathLike, draws: int | None = None, **options: Any) -> Fit:
-    """Go on with the run that was writing to `path`, and write it there.
-
-    `draws` is the number that each chain should have in the end; other options are `extend`'s.
-    """
-    out = Path(path).expanduser()
-    out = out.with_suffix("") if out.suffix == storage.CHECKPOINT else out
-    checkpoint = storage.checkpoint_of(out)
-    fit = Fit(storage.read(checkpoint if checkpoint.exists() else out))
-    if draws is not None and whole("draws", draws, 1) <= fit.length:
-        raise BugsError(f"{out} has {fit.length:,} draws a chain already; ask for more than that")
-    if draws is None and not fit.interrupted and not checkpoint.exists():
-        log.info("%s is complete; give a number of draws to add to it", out)
-        return fit
-    more = None if draws is None else draws - fit.length
-    return fit.extend(more, **{**options, "out": options.get("out") or out})

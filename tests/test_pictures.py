@@ -14,8 +14,8 @@ from click.testing import CliRunner
 
 import pybugs
 from pybugs.cli import main
-from pybugs.results.layout import lay_out
-from pybugs.results.plots import Plots
+from pybugs.pictures.layout import lay_out
+from pybugs.pictures.plots import Plots
 
 pytest.importorskip("matplotlib")
 
@@ -91,7 +91,7 @@ def test_refusals(fit):
 
 
 def test_the_graph_has_roles_and_plates(fit):
-    from pybugs.results.drawing import kinds_and_plates
+    from pybugs.pictures.drawing import kinds_and_plates
 
     kinds, plates = kinds_and_plates(fit.model.graph)
     assert [kinds[name] for name in "yamx"] == ["observed", "unknown", "computed", "constant"]

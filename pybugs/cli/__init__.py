@@ -9,10 +9,10 @@ from typing import Any
 
 import click
 
+from pybugs.cli.options import INTERRUPTED, REFUSED
 from pybugs.errors import BugsError
 from pybugs.version import __version__
 
-REFUSED, INTERRUPTED = 1, 130
 _COMMANDS = ("run", "check", "summary", "report", "resume", "compare", "validate", "script")
 
 

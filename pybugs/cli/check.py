@@ -4,7 +4,6 @@ from pathlib import Path
 
 import click
 
-import pybugs
 from pybugs.cli.options import echo_json, json_option, model_arguments, sampler_option
 
 
@@ -14,7 +13,9 @@ from pybugs.cli.options import echo_json, json_option, model_arguments, sampler_
 @json_option
 def command(model: Path, data: tuple[Path, ...], sampler: str, as_json: bool) -> None:
     """Show MODEL's graph and samplers, without sampling."""
-    outline = pybugs.Model(model, data).check(sampler)
+    from pybugs.api import Model
+
+    outline = Model(model, data).check(sampler)
     for warning in outline.warnings:
         click.echo(f"warning: {warning}", err=True)
     if as_json:

@@ -5,7 +5,6 @@ from typing import Any
 
 import click
 
-import pybugs
 from pybugs.cli.options import echo_json, json_option, sampling_options, thorough_option
 
 _FITS = (".nc", ".checkpoint")
@@ -42,6 +41,7 @@ def command(
 
     FILES are fits saved as .nc, or programs, which are sampled first, and their data.
     """
+    from pybugs.api import Model, load
     from pybugs.criteria.comparison import compare, prior_odds, require_same
     from pybugs.criteria.observations import Observations
     from pybugs.data.files import is_program
@@ -58,9 +58,9 @@ def command(
     )
     by_name = (dict(zip(names, rivals)) for names in namings)
     paths = next(found for found in by_name if len(found) == len(rivals) and all(found))
-    saved = {k: pybugs.load(path) for k, path in paths.items() if path.suffix.lower() in _FITS}
+    saved = {k: load(path) for k, path in paths.items() if path.suffix.lower() in _FITS}
     models = {
-        name: saved[name].model if name in saved else pybugs.Model(path, data)
+        name: saved[name].model if name in saved else Model(path, data)
         for name, path in paths.items()
     }
     require_same({name: Observations(model.posterior, nodes) for name, model in models.items()})

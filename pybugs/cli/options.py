@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 Decorator = Callable[[Any], Any]
+REFUSED, INTERRUPTED = 1, 130  # exit statuses
 POSITIVE, NATURAL = click.IntRange(min=1), click.IntRange(min=0)
 
 

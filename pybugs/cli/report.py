@@ -4,8 +4,6 @@ from pathlib import Path
 
 import click
 
-import pybugs
-
 
 @click.command("report")
 @click.argument("file", type=Path)
@@ -16,7 +14,9 @@ import pybugs
 )  # fmt: skip
 def command(file: Path, out: Path | None, criteria: bool) -> None:
     """Write one self-contained web page about a saved fit."""
-    fit = pybugs.load(file)
+    from pybugs.api import load
+
+    fit = load(file)
     page = out or file.with_suffix(".html")
     if page.exists() and file.exists() and page.samefile(file):
         raise click.UsageError("the page would replace the fit; choose another --out")

@@ -5,7 +5,6 @@ from typing import Any
 
 import click
 
-import pybugs
 from pybugs.cli.options import POSITIVE, place_options
 from pybugs.cli.showing import Showing, showing_options
 
@@ -18,5 +17,7 @@ from pybugs.cli.showing import Showing, showing_options
 @showing_options
 def command(file: Path, **options: Any) -> None:
     """Go on with the run that had --out FILE."""
+    from pybugs.api import resume
+
     showing = Showing.taken_from(options)
-    showing.show(pybugs.resume(file, **options))
+    showing.show(resume(file, **options))

@@ -5,7 +5,6 @@ from typing import Any
 
 import click
 
-import pybugs
 from pybugs.cli.options import model_arguments, sampling_options
 from pybugs.cli.showing import Showing, showing_options
 
@@ -23,7 +22,9 @@ from pybugs.cli.showing import Showing, showing_options
 @showing_options
 def command(model: Path, data: tuple[Path, ...], monitor: tuple[str, ...], **options: Any) -> None:
     """Sample MODEL given the DATA files, and summarise the draws."""
+    from pybugs.api import run
+
     showing = Showing.taken_from(options)
     criteria = showing.criteria or showing.report is not None
     named = [text for text in monitor if text.strip(", ")] or None
-    showing.show(pybugs.run(model, data, monitor=named, criteria=criteria, **options))
+    showing.show(run(model, data, monitor=named, criteria=criteria, **options))

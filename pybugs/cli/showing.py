@@ -6,8 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from pybugs.cli import INTERRUPTED, REFUSED
-from pybugs.cli.options import echo_json, json_option, thorough_option, together
+from pybugs.cli.options import (
+    INTERRUPTED,
+    REFUSED,
+    echo_json,
+    json_option,
+    thorough_option,
+    together,
+)
 from pybugs.extras import need
 
 if TYPE_CHECKING:

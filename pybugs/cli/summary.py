@@ -5,7 +5,6 @@ from typing import Any
 
 import click
 
-import pybugs
 from pybugs.cli.showing import Showing, showing_options
 
 
@@ -15,7 +14,9 @@ from pybugs.cli.showing import Showing, showing_options
 @showing_options
 def command(file: Path, out: Path | None, **options: Any) -> None:
     """Summarise a saved fit or a checkpoint."""
-    showing, fit = Showing.taken_from(options), pybugs.load(file)
+    from pybugs.api import load
+
+    showing, fit = Showing.taken_from(options), load(file)
     for warning in fit.warnings:
         click.echo(f"warning: {warning}", err=True)
     if out:

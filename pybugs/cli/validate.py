@@ -5,7 +5,6 @@ from typing import Any
 
 import click
 
-import pybugs
 from pybugs.cli.options import (
     NATURAL,
     POSITIVE,
@@ -31,10 +30,10 @@ from pybugs.cli.options import (
 )
 @click.option("--nodes", metavar="a,b", help="The observed nodes to leave out. [default: all]")
 @click.option("--inits", type=Path, multiple=True, metavar="FILE", help="Starting values.")
-@click.option("--chains", type=POSITIVE, metavar="N", help="For each refit. [default: 2]")
-@click.option("--warmup", type=NATURAL, metavar="N", help="[default: 500]")
-@click.option("--draws", type=POSITIVE, metavar="N", help="Of each chain. [default: 2000]")
-@click.option("--thin", type=POSITIVE, metavar="N", help="Sweeps for each draw.")
+@click.option("--chains", type=POSITIVE, default=2, metavar="N", help="Of a refit. [default: 2]")
+@click.option("--warmup", type=NATURAL, default=500, metavar="N", help="[default: 500]")
+@click.option("--draws", type=POSITIVE, default=2000, metavar="N", help="A chain. [default: 2000]")
+@click.option("--thin", type=POSITIVE, default=1, metavar="N", help="Sweeps for each draw.")
 @click.option("--seed", type=NATURAL, metavar="N", help="The same seed gives the same splits.")
 @click.option("--jobs", type=POSITIVE, metavar="N", help="Refits at once. [default: all cores]")
 @scheduler_option
@@ -45,7 +44,9 @@ def command(
     model: Path, data: tuple[Path, ...], as_json: bool, quiet: bool, **options: Any
 ) -> None:
     """Cross-validate MODEL on the DATA files by refitting it."""
-    result = pybugs.Model(model, data).validate(progress=not quiet, **options)
+    from pybugs.api import Model
+
+    result = Model(model, data).validate(progress=not quiet, **options)
     if as_json:
         echo_json(result.as_dict())
     else:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -11,11 +11,9 @@ from pybugs.criteria.figures import criteria_of
 from pybugs.criteria.importance import sum_error
 from pybugs.criteria.observations import Observations, is_trick
 from pybugs.criteria.result import Criteria, decimals, error_text
+from pybugs.draws import Draws
 from pybugs.errors import BugsError
-from pybugs.results.table import Table
-
-if TYPE_CHECKING:
-    from pybugs.fit import Fit
+from pybugs.results.table import Table, Tabular
 
 _SHOWN = (
     "elpd_loo", "elpd_diff", "lpml", "pseudo_bayes_factor", "waic", "waic_diff", "dic", "dic_diff",
@@ -24,7 +22,7 @@ _SHOWN = (
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Comparison(Mapping[str, dict[str, float | None]]):
+class Comparison(Tabular, Mapping[str, dict[str, float | None]]):
     """Figures by model, the best by leave-one-out first. Differences are from that one."""
 
     rows: dict[str, dict[str, float | None]]
@@ -41,6 +39,7 @@ class Comparison(Mapping[str, dict[str, float | None]]):
         return len(self.rows)
 
     def as_dict(self) -> dict[str, Any]:
+        """What `--json` prints."""
         return {"models": self.rows, "best": next(iter(self.rows)), "notes": self.notes}
 
     def table(self) -> Table:
@@ -53,18 +52,12 @@ class Comparison(Mapping[str, dict[str, float | None]]):
         lines = [[name, *(cell(row, name) for row in self.rows.values())] for name in _SHOWN]
         return Table(["", *self.rows], [line for line in lines if any(line[1:])], self.notes)
 
-    def __repr__(self) -> str:
-        return str(self.table())
 
-    def _repr_html_(self) -> str:
-        return self.table()._repr_html_()
-
-
-def _named(fits: Sequence[Any]) -> dict[str, Fit]:
+def _named(fits: Sequence[Any]) -> dict[str, Draws]:
     given = fits[0] if len(fits) == 1 and isinstance(fits[0], Mapping | list | tuple) else fits
     if not isinstance(given, Mapping):
         given = {f"model {number}": fit for number, fit in enumerate(given, 1)}
-    if len(given) < 2 or not all(hasattr(fit, "unknown_draws") for fit in given.values()):
+    if len(given) < 2 or not all(isinstance(fit, Draws) for fit in given.values()):
         raise BugsError("compare takes two or more fits")
     return {str(name): fit for name, fit in given.items()}
 
@@ -103,7 +96,7 @@ def _quote(label: str, low: float, high: float) -> str:
     return f"{label} is between {low:g} and {high:g}" if low < high else f"{label} is {low:.10g}"
 
 
-def _require_same_data(fits: Mapping[str, Fit]) -> None:
+def _require_same_data(fits: Mapping[str, Draws]) -> None:
     """Ones and zeros hide which data are the outcome, so all that the fits share must agree."""
     (first, ours), *others = fits.items()
     for name, theirs in others:
@@ -120,25 +113,29 @@ def prior_odds(prior: Sequence[float] | None, count: int) -> np.ndarray:
     return weights
 
 
-def compare(*fits: Any, prior: Sequence[float] | None = None, **options: Any) -> Comparison:
+def compare(
+    *fits: Draws | Sequence[Draws] | Mapping[str, Draws], prior: Sequence[float] | None = None,
+    methods: str | Sequence[str] = (), nodes: str | Sequence[str] | None = None,
+    refit: bool | None = None, marginal: bool | None = None, loss_weight: float = 1.0,
+    jobs: int | None = None,
+) -> Comparison:  # fmt: skip
     """Compare fits, given one by one, in a list or by name in a mapping.
 
-    `prior` has a weight for each model, in that order. Options are those of `fit.criteria`.
+    `prior` has a weight for each model, in that order. The rest are those of `Fit.criteria`.
     """
     named = _named(fits)
     weights = dict(zip(named, prior_odds(prior, len(named))))
-    observed = {
-        n: Observations(fit.model.posterior, options.get("nodes")) for n, fit in named.items()
-    }
+    observed = {n: Observations(fit.model.posterior, nodes) for n, fit in named.items()}
     require_same(observed)
     if any(is_trick(family) for one in observed.values() for family in one.exact):
         _require_same_data(named)
-    found = {name: criteria_of(fit, **options) for name, fit in named.items()}
+    options = methods, nodes, refit, marginal, loss_weight, jobs
+    found = {name: criteria_of(fit, *options) for name, fit in named.items()}
     found = dict(sorted(found.items(), key=lambda item: -item[1].best.elpd_loo.sum()))
     notes = [f"differences and factors are against {next(iter(found))}, the best by elpd_loo"]
     rows = {name: _row(one, next(iter(found.values()))) for name, one in found.items()}
     log_ml = np.array([one["log_ml"] for one in found.values()], float)
-    if not _same_evidence(named, options):
+    if nodes is not None and not _same_evidence(named):
         notes.append("no Bayes factors: they need all observed nodes to be the same")
         for row in rows.values():
             row |= dict.fromkeys(("log_bayes_factor", "log_bayes_factor_se", "bayes_factor"))
@@ -162,12 +159,11 @@ def compare(*fits: Any, prior: Sequence[float] | None = None, **options: Any) ->
     return Comparison(rows, found, notes)
 
 
-def _same_evidence(fits: Mapping[str, Fit], options: Mapping[str, Any]) -> bool:
-    if options.get("nodes") is not None:
-        try:
-            require_same({name: Observations(fit.model.posterior) for name, fit in fits.items()})
-        except BugsError:
-            return False
+def _same_evidence(fits: Mapping[str, Draws]) -> bool:
+    try:
+        require_same({name: Observations(fit.model.posterior) for name, fit in fits.items()})
+    except BugsError:
+        return False
     return True
 
 

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,12 +16,10 @@ from pybugs.criteria.pointwise import Pointwise, Replication, conditional, gathe
 from pybugs.criteria.result import USUAL, Criteria, key_of
 from pybugs.criteria.sample import Sample, sample_of
 from pybugs.criteria.validation import REFIT, doubts, refits
+from pybugs.draws import Draws
 from pybugs.engine.record import WORK_DONE
 from pybugs.errors import BugsError
 from pybugs.graph import Family
-
-if TYPE_CHECKING:
-    from pybugs.fit import Fit
 
 # What is done unasked stays cheap beside the run itself.
 _MOST_DRAWS = 40_000
@@ -36,17 +33,10 @@ _FEWEST_MARGINAL_DRAWS = 400
 
 @np.errstate(all="ignore")  # what overflows is found, and gets a reason
 def criteria_of(
-    fit: Fit, *, methods: str | Sequence[str] = (), nodes: str | Sequence[str] | None = None,
+    fit: Draws, methods: str | Sequence[str] = (), nodes: str | Sequence[str] | None = None,
     refit: bool | None = None, marginal: bool | None = None, loss_weight: float = 1.0,
     jobs: int | None = None,
 ) -> Criteria:  # fmt: skip
-    """Information criteria, leave-one-out figures, predictive losses and marginal likelihoods.
-
-    `methods` adds estimates of the marginal likelihood to bridge sampling and Laplace's, and
-    `nodes` limits the observations. `refit` (where importance sampling is unreliable) and
-    `marginal` (figures without each observation's latent nodes) are by default done when cheap.
-    `loss_weight` is Gelfand and Ghosh's k.
-    """
     chosen = methods_named(methods)
     if not 0 < loss_weight < math.inf:
         raise BugsError(f"loss_weight must be above 0, not {loss_weight}")
@@ -176,7 +166,7 @@ def _marginal_figures(
             _dic(found, -2 * pointwise.mean.sum(), -2 * at_means, "_marginal")
 
 
-def _affordable_refits(fit: Fit, observations: Observations) -> int:
+def _affordable_refits(fit: Draws, observations: Observations) -> int:
     """By counted work, since a clock would make the figures differ between runs of one seed."""
     if (
         not fit.converged
@@ -226,7 +216,7 @@ def _leave_one_out(found: Criteria, sample: Sample, most: int, jobs: int | None)
         found.notes.append(f"Pareto k was above {found.largest_k:.2g}, so {names} had a real refit")
 
 
-def _caveats(found: Criteria, fit: Fit) -> None:
+def _caveats(found: Criteria, fit: Draws) -> None:
     observations = found.observations
     if found.latent:
         found.notes.append(

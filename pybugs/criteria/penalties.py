@@ -6,7 +6,6 @@ Each chain is paired with the next, and one replicate a draw estimates the diver
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,10 +15,8 @@ from pybugs.algebra.workspace import Workspace
 from pybugs.criteria.evaluation import Evaluator
 from pybugs.criteria.observations import Observations, owners_of
 from pybugs.criteria.replicates import Replicates, can_replicate
+from pybugs.draws import Draws
 from pybugs.errors import BugsError
-
-if TYPE_CHECKING:
-    from pybugs.fit import Fit
 
 _BLOCK = 1_000_000  # values of one array held at once
 
@@ -72,7 +69,7 @@ def _divergences(
 
 
 @np.errstate(all="ignore")
-def penalties_of(fit: Fit, observations: Observations, kept: np.ndarray) -> Penalties:
+def penalties_of(fit: Draws, observations: Observations, kept: np.ndarray) -> Penalties:
     """Over the draws at the positions `kept`."""
     trace, (total, weighted, weights) = [], np.zeros((3, len(observations)))
     scale = np.full(len(observations), -np.inf)

@@ -5,7 +5,6 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,9 +13,7 @@ from pybugs.criteria.importance import pointwise_figures
 from pybugs.criteria.observations import Observations
 from pybugs.criteria.replicates import Replicates, can_replicate, check_size
 from pybugs.criteria.sample import Sample, sample_of
-
-if TYPE_CHECKING:
-    from pybugs.fit import Fit
+from pybugs.draws import Draws
 
 _REPLICATES = 2_000_000  # over all cells; sums over many cells need few draws of each
 _FEWEST_REPLICATES = 400
@@ -135,12 +132,8 @@ class Replication:
 
 
 def log_likelihood(
-    fit: Fit, nodes: str | Sequence[str] | None = None, *, draws: int | None = None
+    fit: Draws, nodes: str | Sequence[str] | None, draws: int | None
 ) -> dict[str, np.ndarray]:
-    """By observed variable, chain × draw × its dimensions.
-
-    Where nodes are arrays or some are missing, one dimension lists the observations in order.
-    """
     observations, sample = Observations(fit.model.posterior, nodes), sample_of(fit, most=draws)
     graph, owners, found = observations.graph, observations.owners, {}
     families = [*observations.exact, *observations.censored]

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import networkx as nx
 import numpy as np
@@ -14,6 +14,8 @@ from pybugs.algebra.workspace import Workspace
 from pybugs.criteria.evaluation import Evaluator
 from pybugs.criteria.observations import Observations, among, is_trick, owners_of
 from pybugs.criteria.sample import Effort, Sample, resample, sample_of
+from pybugs.draws import Draws
+from pybugs.engine.compiled import Compiled
 from pybugs.engine.settings import seed_from
 from pybugs.errors import BugsError, suggestion
 from pybugs.graph import Family, Graph
@@ -22,11 +24,7 @@ from pybugs.library.distribution import UNBOUNDED
 from pybugs.plan.plan import Plan
 from pybugs.posterior.density import cells_written
 from pybugs.posterior.posterior import Posterior
-from pybugs.results.table import Table, figure
-
-if TYPE_CHECKING:
-    from pybugs.api import Model
-    from pybugs.fit import Fit
+from pybugs.results.table import Table, Tabular, figure
 
 MOST_VALUES = 250_000_000  # in arrays handed to the user: 2 GB
 
@@ -57,7 +55,7 @@ class Replicates:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Predictive(Mapping[str, np.ndarray]):
+class Predictive(Tabular, Mapping[str, np.ndarray]):
     """Replicates by variable, each chain × draw × its dimensions."""
 
     draws: dict[str, np.ndarray]
@@ -105,12 +103,6 @@ class Predictive(Mapping[str, np.ndarray]):
         left = sum(int((~np.isnan(one)).sum()) for one in self.observed.values()) - len(rows)
         header = ["node", "observed", "2.5%", "50%", "97.5%", "p-value"]
         return Table(header, rows, [f"and {left:,} more"] if left else [])
-
-    def __repr__(self) -> str:
-        return str(self.table())
-
-    def _repr_html_(self) -> str:
-        return self.table()._repr_html_()
 
 
 def _share_above(replicates: np.ndarray, observed: np.ndarray) -> np.ndarray:
@@ -170,10 +162,8 @@ def _observed(observations: Observations, names: Sequence[str]) -> dict[str, np.
 
 
 def predictive(
-    fit: Fit, nodes: str | Sequence[str] | None = None, *, draws: int | None = None,
-    seed: int | None = None,
-) -> Predictive:  # fmt: skip
-    """Replicates of random nodes (by default, the observed ones) at about `draws` of the draws."""
+    fit: Draws, nodes: str | Sequence[str] | None, draws: int | None, seed: int | None
+) -> Predictive:
     observations, sample = Observations(fit.model.posterior), sample_of(fit, seed, draws)
     graph, space, usual = observations.graph, observations.space, _replicable(observations)
     names = _names(graph, nodes, usual)
@@ -190,10 +180,8 @@ def predictive(
 
 
 def prior_predictive(
-    model: Model, nodes: str | Sequence[str] | None = None, *, draws: int = 1000,
-    seed: int | None = None,
-) -> Predictive:  # fmt: skip
-    """One chain of draws from the prior: by default, of every random node, observed or not."""
+    model: Compiled, nodes: str | Sequence[str] | None, draws: int, seed: int | None
+) -> Predictive:
     given = Observations(model.posterior)
     observations = _without_observed_parents(model, given)
     graph, usual = observations.graph, _replicable(observations)
@@ -213,7 +201,7 @@ def prior_predictive(
     return Predictive(_draw(graph, space, sample, usual, names), _observed(given, names))
 
 
-def _without_observed_parents(model: Model, observations: Observations) -> Observations:
+def _without_observed_parents(model: Compiled, observations: Observations) -> Observations:
     """Where observations feed others, as in a series, the replicates must feed them instead."""
     graph, families = model.graph, _replicable(observations)
     names = {family.statement.target.name for family in families}
@@ -231,7 +219,7 @@ def _without_observed_parents(model: Model, observations: Observations) -> Obser
         hidden = blank[variable.cells].reshape(np.shape(data[name]))
         data[name] = np.where(hidden, np.nan, data[name])
     try:
-        return Observations(model.with_data(data).posterior)
+        return Observations(Compiled(model.recipe.adding(data)).posterior)
     except BugsError as error:
         # Typically a total, such as a multinomial's size, that the text takes from the data.
         log.warning(

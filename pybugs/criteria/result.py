@@ -9,7 +9,7 @@ import numpy as np
 from pybugs.criteria.observations import Observations
 from pybugs.criteria.pointwise import Pointwise
 from pybugs.errors import BugsError
-from pybugs.results.table import Table
+from pybugs.results.table import Table, Tabular
 
 _MEANINGS = {
     "dbar": "mean deviance",
@@ -53,7 +53,7 @@ def error_text(value: float | None) -> str:
     return f"{value:.3f}" if value is not None and value < 0.1 else decimals(value)
 
 
-class Criteria(Mapping[str, float | None]):
+class Criteria(Tabular, Mapping[str, float | None]):
     """Figures by name or as attributes; None where `reasons` says why there is none."""
 
     def __init__(self, observations: Observations, largest_k: float) -> None:
@@ -131,6 +131,7 @@ class Criteria(Mapping[str, float | None]):
         ]
 
     def as_dict(self) -> dict[str, Any]:
+        """What `--json` prints."""
         return {
             **self,
             **{f"{name}_se": error for name, error in self.errors.items()},
@@ -160,9 +161,3 @@ class Criteria(Mapping[str, float | None]):
         notes = [f"no {', '.join(names)}: {reason}" for reason, names in missing.items()]
         notes += [*self.notes, *(self._case_notes() if self.conditional else ())]
         return Table(["figure", "meaning", "value", "error"], rows, notes, 2)
-
-    def __repr__(self) -> str:
-        return str(self.table())
-
-    def _repr_html_(self) -> str:
-        return self.table()._repr_html_()

@@ -2,20 +2,17 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from pybugs.criteria.importance import efficiency
+from pybugs.draws import Draws
 from pybugs.engine.chains import Chain, Chains
 from pybugs.engine.settings import seed_from, whole
 from pybugs.engine.start import Starts
 from pybugs.engine.warmup import warm_up
 from pybugs.plan.plan import Plan
 from pybugs.results.diagnostics import RHAT, figures
-
-if TYPE_CHECKING:
-    from pybugs.fit import Fit
 
 MIXED = 1.1  # the R-hat above which chains plainly disagree
 _MOST_JUDGED = 100
@@ -53,7 +50,7 @@ class Sample:
         return rows.T.reshape(self.chains, -1, len(rows))
 
 
-def sample_of(fit: Fit, seed: int | None = None, most: int | None = None) -> Sample:
+def sample_of(fit: Draws, seed: int | None = None, most: int | None = None) -> Sample:
     draws = fit.unknown_draws()
     chains, length, width = draws.shape
     flat = np.ascontiguousarray(draws.reshape(chains * length, width), np.float64)

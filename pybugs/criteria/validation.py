@@ -1,11 +1,11 @@
 """Cross-validation by real refits."""
 
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -20,15 +20,13 @@ from pybugs.criteria.observations import Observations
 from pybugs.criteria.pointwise import conditional
 from pybugs.criteria.refitting import PortableRefitter, Refitter
 from pybugs.criteria.sample import MIXED, Effort, Sample, largest_rhat, sample_of
+from pybugs.draws import Draws
 from pybugs.engine.chains import cores
+from pybugs.engine.compiled import Compiled
 from pybugs.engine.progress import Bar
-from pybugs.engine.remote import executor_for
-from pybugs.engine.settings import seed_from, whole
+from pybugs.engine.settings import whole
 from pybugs.errors import BugsError
-from pybugs.results.table import Table
-
-if TYPE_CHECKING:
-    from pybugs.api import Model
+from pybugs.results.table import Table, Tabular
 
 METHODS = ("loo", "psis", "kfold", "half", "repeated")
 MOST_REFITS = 2000
@@ -86,7 +84,7 @@ def refits(
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Validation:
+class Validation(Tabular):
     """Sums are over the held-out observations; for repeated splits, averaged over the splits."""
 
     method: str
@@ -99,9 +97,11 @@ class Validation:
 
     @property
     def elpd(self) -> float:
+        """The sum of the log predictive densities."""
         return self.figures["elpd"]
 
     def as_dict(self) -> dict[str, Any]:
+        """What `--json` prints."""
         return {
             "method": self.method,
             **self.figures,
@@ -115,12 +115,6 @@ class Validation:
         rows = [[name, _MEANINGS[name], f"{value:.2f}"] for name, value in self.figures.items()]
         done = f"{self.method}: {len(self.folds):,} refits, seed {self.seed}"
         return Table(["figure", "meaning", "value"], rows, [done, *self.warnings], 2)
-
-    def __repr__(self) -> str:
-        return str(self.table())
-
-    def _repr_html_(self) -> str:
-        return self.table()._repr_html_()
 
 
 _MEANINGS = {
@@ -158,17 +152,11 @@ def _splits(
 
 
 def validate(
-    model: Model, method: str | None = None, *, folds: int | None = None,
-    repeats: int | None = None, groups: Any = None, nodes: str | Sequence[str] | None = None,
-    inits: Any = None, seed: int | None = None, jobs: int | None = None, progress: bool = True,
-    executor: Executor | None = None, scheduler: str | None = None, **sampling: Any,
+    model: Compiled, sample: Callable[[], Draws], effort: Effort, *, method: str | None,
+    folds: int | None, repeats: int | None, groups: Any, nodes: str | Sequence[str] | None,
+    seed: int, jobs: int | None, executor: Executor | None, progress: bool,
 ) -> Validation:  # fmt: skip
-    """Refit without some observations, and score the fit on those.
-
-    `method` is loo, psis (which refits only where importance sampling is unreliable), kfold, half
-    or repeated. `groups` has a label for each observation, or names such a variable of the data,
-    and makes the folds. `sampling` may set draws, warmup, chains, thin and sampler for each refit.
-    """
+    """`sample` fits all observations. It is called once the other arguments are found sound."""
     split = folds is not None or groups is not None
     method = method or ("kfold" if split else "loo" if repeats is None else "repeated")
     if method not in METHODS:
@@ -179,8 +167,6 @@ def validate(
         if groups not in model.data:
             raise BugsError(f"the data have no variable {groups}")
         groups = model.data[groups]
-    effort = replace(REFIT, **{k: v for k, v in sampling.items() if v is not None})
-    seed = seed_from(seed)
     observations = Observations(model.posterior, nodes)
     observations.require_some()
     count = len(observations)
@@ -189,10 +175,7 @@ def validate(
     )
     if len(splits) > MOST_REFITS and method != "psis":
         raise BugsError(f"the limit is {MOST_REFITS:,} refits; use kfold or psis")
-    fit = model.sample(
-        **vars(effort), inits=inits, monitor=[], seed=seed, jobs=jobs, criteria=True, quiet=True
-    )
-    if fit.interrupted:
+    if (fit := sample()).interrupted:
         raise KeyboardInterrupt
     full, estimates = sample_of(fit), np.full(count, np.nan)
     if method == "psis":
@@ -200,8 +183,9 @@ def validate(
         estimates = first.elpd_loo
         splits = [splits[i] for i in np.flatnonzero(first.pareto_k > largest_reliable_k(len(full)))]
     done = []
-    with closing(Bar(progress)) as bar, executor_for(executor, scheduler) as pool:
-        elsewhere = (pool, PortableRefitter(model.recipe, nodes, full, effort)) if pool else None
+    with closing(Bar(progress)) as bar:
+        portable = PortableRefitter(model.recipe, nodes, full, effort)
+        elsewhere = (executor, portable) if executor else None
         for fold in refits(observations, full, splits, effort, jobs, elsewhere):
             done.append(fold)
             bar.show("refits", len(done), len(splits))

@@ -148,7 +148,7 @@ class _Table:
         width = max(at for at, heading in enumerate(headings, 1) if heading)
         # Remarks may fill columns with no heading, unless they could be halves of decimal commas.
         room = width if self.delimiter == "," else len(headings)
-        body, empty = [], []
+        body, empty = list[int](), list[int]()
         for at in range(self.header + 1, self._last_row(width) + 1):
             if _is_blank(row := rows[at]):
                 if len(row) <= 1 < len(headings):  # an empty line, which has no cells

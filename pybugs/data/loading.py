@@ -120,8 +120,8 @@ def _groups(given: Any, used: Container[str] | None) -> list[Group]:
 def _columns(table: Any, origin: Place | str) -> Group | None:
     """Those of a data frame, a structured array, or a list with a mapping for each row."""
     if isinstance(table, list | tuple) and table and all(isinstance(r, Mapping) for r in table):
-        names = dict.fromkeys(name for row in table for name in row)
-        return [Entry(str(name), [row.get(name) for row in table], origin) for name in names]
+        keys = dict.fromkeys(key for row in table for key in row)
+        return [Entry(str(key), [row.get(key) for row in table], origin) for key in keys]
     names = table.columns if is_frame(table) else getattr(getattr(table, "dtype", 0), "names", None)
     return None if names is None else [Entry(str(name), table[name], origin) for name in names]
 

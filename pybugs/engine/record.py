@@ -9,6 +9,7 @@ from pybugs.engine.compiled import Recipe
 from pybugs.engine.monitors import RANDOM, Monitor
 from pybugs.engine.settings import Settings
 from pybugs.engine.stores import MOST_BYTES_IN_MEMORY, RunningSums, Trace
+from pybugs.graph.variables import counted
 
 # Where the user named no monitors, variables give way to running sums, the largest first.
 MOST_TRACED_CELLS = 5000  # of one variable
@@ -59,6 +60,15 @@ class Record:
     def traces(self) -> list[Trace]:
         stores = [monitor.store for monitor in self.monitors]
         return [store for store in [*stores, *self.extras.values()] if isinstance(store, Trace)]
+
+    @property
+    def in_brief(self) -> str:
+        settings = self.settings
+        thinned = f", thinned by {settings.thin:,}" if settings.thin > 1 else ""
+        return (
+            f"{counted(settings.chains, 'chain')} of {self.length:,} draws{thinned},"
+            f" after {settings.warmup:,} of warm-up; seed {settings.seed}."
+        )
 
     def note(self, warning: str) -> None:
         if warning not in self.notes:

@@ -5,16 +5,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from pybugs.data.writing import r_numbers
+from pybugs.engine.settings import Settings
 from pybugs.errors import BugsError
 from pybugs.results.files import atomic
-
-if TYPE_CHECKING:
-    from pybugs.fit import Fit
 
 
 @dataclass(frozen=True)
@@ -27,9 +24,8 @@ class Series:
     thin: int
 
 
-def by_column(fit: Fit, text: str) -> Iterator[tuple[str, np.ndarray]]:
-    """The defined cells of a variable or slice, first index fastest."""
-    nodes = fit.nodes([text])
+def by_column(nodes: Mapping[str, np.ndarray]) -> Iterator[tuple[str, np.ndarray]]:
+    """The nodes of one variable, first index fastest."""
 
     def last_index_first(label: str) -> list[int]:
         return [int(index) for index in label.partition("[")[2][:-1].split(",")[::-1] if index]
@@ -37,10 +33,11 @@ def by_column(fit: Fit, text: str) -> Iterator[tuple[str, np.ndarray]]:
     return ((label, nodes[label]) for label in sorted(nodes, key=last_index_first))
 
 
-def write_coda(fit: Fit, stem: str | os.PathLike[str] = "CODA") -> list[Path]:
-    """Write STEMindex.txt and STEMchain1.txt, ..., and return their paths in that order."""
-    first, thin = fit.settings.warmup + 1, fit.settings.thin
-    series = [Series(*node, first, thin) for name in fit.names for node in by_column(fit, name)]
+def write_coda(
+    variables: Iterable[Mapping[str, np.ndarray]], settings: Settings, stem: str | os.PathLike[str]
+) -> list[Path]:
+    first, thin = settings.warmup + 1, settings.thin
+    series = [Series(*node, first, thin) for nodes in variables for node in by_column(nodes)]
     if not series:
         raise BugsError("the fit has no stored draws to write; name the variables with monitor")
     return write_series(series, os.fspath(stem))

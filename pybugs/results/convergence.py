@@ -149,6 +149,19 @@ class Assessment:
         return f"{verdict}."
 
     @property
+    def warnings(self) -> list[str]:
+        record, ending = self.record, []
+        if not record.finished:
+            ending = [f"the run was interrupted after {self.length:,} draws a chain"]
+        elif self.faults and record.settings.draws is None and not self.hopeless:
+            ending = [
+                f"the run stopped at its cap, with {self.length:,} draws a chain; ask for more"
+                " draws, or check that the data identify the nodes named"
+            ]
+        faults = [f"not converged: {fault}" for fault in self.faults]
+        return [*record.notes, *self.remarks, *faults, *ending]
+
+    @property
     def hopeless(self) -> bool:
         """Whether something is wrong that more draws cannot mend."""
         tests = (_not_numbers, _stuck, _runaway)

@@ -129,5 +129,5 @@ def _is_name(name: str) -> bool:
     return name.replace(".", "_").isidentifier() and not name.startswith(".")
 
 
-def to_arviz(groups: dict[str, Any]) -> Any:
-    return need("xarray", "arviz").DataTree.from_dict(groups)
+def to_arviz(record: Record, log_likelihood: Mapping[str, np.ndarray] | None) -> Any:
+    return need("xarray", "arviz").DataTree.from_dict(to_groups(record, log_likelihood))

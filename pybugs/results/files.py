@@ -8,9 +8,6 @@ from pathlib import Path
 from typing import BinaryIO
 
 from pybugs.errors import BugsError
-from pybugs.extras import need
-
-__all__ = ["atomic", "check_writable", "need"]
 
 
 @contextlib.contextmanager

@@ -8,16 +8,17 @@ import numpy as np
 from pybugs.algebra.memory import COMPUTED, KNOWN, UNKNOWN
 from pybugs.engine.compiled import Compiled
 from pybugs.posterior.density import cells_written
-from pybugs.results.table import Table
+from pybugs.results.table import Table, Tabular
 
 
 @dataclass(frozen=True, repr=False)
-class Outline:
+class Outline(Tabular):
     variables: list[dict[str, Any]]
     updates: list[dict[str, Any]]
     warnings: list[str]
 
     def as_dict(self) -> dict[str, Any]:
+        """What `--json` prints."""
         return dict(vars(self))
 
     def _tables(self) -> list[Table]:
@@ -36,12 +37,6 @@ class Outline:
             updates = [list(update.values()) for update in self.updates]
             tables.append(Table(["unknowns", "sampler", "why"], updates, (), 3))
         return tables
-
-    def __repr__(self) -> str:
-        return "\n\n".join(map(repr, self._tables()))
-
-    def _repr_html_(self) -> str:
-        return "".join(table._repr_html_() for table in self._tables())
 
 
 def outline_of(model: Compiled, sampler: str) -> Outline:

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from pybugs.engine.monitors import FIXED, Monitor
+from pybugs.engine.monitors import FIXED
 from pybugs.engine.stores import RunningSums
 from pybugs.extras import need
+from pybugs.results.convergence import Assessment
 from pybugs.results.diagnostics import FIGURES
-from pybugs.results.table import Table, figure
+from pybugs.results.table import Table, Tabular, figure
 
 _MOST_ROWS = 20  # of a variable that the user did not name
 _KEPT_ROWS = 5
@@ -29,17 +30,22 @@ def _texts(row: Sequence[float]) -> list[str]:
     ]  # fmt: skip
 
 
-class Summary(Mapping[str, dict[str, float]]):
+class Summary(Tabular, Mapping[str, dict[str, float]]):
     """Maps a label such as `b[1]` to its figures, with NaN for those that do not exist."""
 
-    def __init__(self, tables: dict[Monitor, np.ndarray], shorten: bool, notes: list[str]) -> None:
-        self._tables, self._shorten, self._notes = tables, shorten, notes
+    def __init__(self, assessment: Assessment) -> None:
+        record, self._figures = assessment.record, assessment.tables
+        self._shorten = record.settings.monitor is None
+        if any(len(monitor.moving) for monitor in record.monitors):
+            self._notes = [record.in_brief, assessment.verdict]
+        else:
+            self._notes = ["The data fix these nodes." if self._figures else "No node is monitored."]
 
     @cached_property
     def _rows(self) -> dict[str, np.ndarray]:
         return {
             label: row
-            for monitor, table in self._tables.items()
+            for monitor, table in self._figures.items()
             for label, row in zip(monitor.labels(monitor.listed), table)
         }
 
@@ -50,17 +56,18 @@ class Summary(Mapping[str, dict[str, float]]):
         return iter(self._rows)
 
     def __len__(self) -> int:
-        return sum(map(len, self._tables.values()))
+        return sum(map(len, self._figures.values()))
 
     def to_pandas(self) -> Any:
+        """A data frame with a row for each label."""
         pandas = need("pandas", "arviz")
         return pandas.DataFrame(list(self._rows.values()), list(self._rows), FIGURES)
 
     def table(self, full: bool = False) -> Table:
         """Unless `full`, long arrays that the user did not name are shortened."""
         shorten, rows, constants = self._shorten and not full, [], []
-        anything_moves = any(len(monitor.moving) for monitor in self._tables)
-        for monitor, table in self._tables.items():
+        anything_moves = any(len(monitor.moving) for monitor in self._figures)
+        for monitor, table in self._figures.items():
             if shorten and anything_moves and len(table) > 1 and (monitor.roles == FIXED).all():
                 constants.append(monitor.name)
                 continue
@@ -71,14 +78,8 @@ class Summary(Mapping[str, dict[str, float]]):
             if shown < len(table):
                 rows.append([f"... {len(table) - shown:,} more", *[""] * len(FIGURES)])
         notes = [f"Fixed by the data, not shown: {', '.join(constants)}."] if constants else []
-        if running := [m.name for m in self._tables if isinstance(m.store, RunningSums)]:
+        if running := [m.name for m in self._figures if isinstance(m.store, RunningSums)]:
             notes.append(f"Summarised without draws or quantiles: {', '.join(running)}.")
         if notes or any(row[0].startswith("...") for row in rows):
             notes.append("Monitor a variable by name to have all of it.")
         return Table(["", *FIGURES], rows, [*notes, *self._notes])
-
-    def __repr__(self) -> str:
-        return repr(self.table())
-
-    def _repr_html_(self) -> str:
-        return self.table()._repr_html_()

@@ -49,3 +49,19 @@ class Table:
         body = "".join(row("td", cells) for cells in self.rows)
         notes = "".join(f"<p>{html.escape(note)}</p>\n" for note in self.notes)
         return f"<table><thead>{row('th', self.header)}</thead><tbody>{body}</tbody></table>{notes}"
+
+
+class Tabular:
+    """A result that shows itself as its tables, in a terminal and in a notebook."""
+
+    def table(self) -> Table:
+        raise NotImplementedError
+
+    def _tables(self) -> Sequence[Table]:
+        return [self.table()]
+
+    def __repr__(self) -> str:
+        return "\n\n".join(map(repr, self._tables()))
+
+    def _repr_html_(self) -> str:
+        return "".join(table._repr_html_() for table in self._tables())

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from concurrent.futures import Executor
 from pathlib import Path
 from typing import Any
 
@@ -23,13 +24,19 @@ IGNORED = ("load", "unload", "list", "set factory")
 
 
 def run_script(
-    path: str | os.PathLike[str], *, show: Callable[[Any], None] = lambda _: None, **settings: Any
-) -> list[Fit]:
+    path: str | os.PathLike[str], *, show: Callable[[object], None] = lambda _: None,
+    seed: int | None = None, sampler: str = "auto", jobs: int | None = None,
+    executor: Executor | None = None, scheduler: str | None = None, progress: bool = True,
+    quiet: bool = False,
+) -> list[Fit]:  # fmt: skip
     """Run a JAGS script, and return a fit for each model that it monitors.
 
-    `show` is given each fit and whatever the script prints. `settings` are those of
-    `Model.sample` that a script does not set: seed, sampler, jobs and the like.
+    `show` is given each fit and whatever the script prints. The rest are as in `Model.sample`.
     """
+    settings = {
+        "seed": seed, "sampler": sampler, "jobs": jobs, "executor": executor,
+        "scheduler": scheduler, "progress": progress, "quiet": quiet,
+    }  # fmt: skip
     interpreter = _Interpreter(show, settings)
     interpreter.read(Path(path), depth=0)
     interpreter.finish()
@@ -112,7 +119,7 @@ class _Interpreter:
         if self.source is None:
             raise BugsError("there is no model to compile; model in comes first")
         chains = whole("nchains", command.count("nchains"), 1, MAX_CHAINS)
-        model = Model(self.source, self._data(), data_seed=seed_from(self.settings.get("seed")))
+        model = Model(self.source, self._data(), data_seed=seed_from(self.settings["seed"]))
         self.current = Run(model, [Inits() for _ in range(chains)], self.settings)
 
     def _parameters_in(self, command: Command) -> None:
@@ -130,7 +137,7 @@ class _Interpreter:
         self.run.parameters_to(self._path(command), self._chain(command))
 
     def _samplers_to(self, command: Command) -> None:
-        updates = self.run.model.check(self.settings.get("sampler", "auto")).updates
+        updates = self.run.model.check(self.settings["sampler"]).updates
         lines = (f"{k}\t{one['sampler']}\t{one['unknowns']}\n" for k, one in enumerate(updates, 1))
         write_text(self._path(command), "".join(lines))
 

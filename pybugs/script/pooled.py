@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from pybugs.api import Model
 from pybugs.criteria.observations import Observations
 from pybugs.criteria.penalties import Penalties, check_penalties, penalties_of
-from pybugs.fit import Fit
+from pybugs.draws import Draws
+from pybugs.engine.compiled import Compiled
 
 POOLED = (("pD", "trace"), ("pD", "mean"), ("popt", "mean"), ("deviance", "mean"))
 
 
-def check_pooled(model: Model, node: str, chains: int) -> None:
+def check_pooled(model: Compiled, node: str, chains: int) -> None:
     observations = Observations(model.posterior)
     observations.require_some()
     if node != "deviance":
@@ -20,7 +20,7 @@ def check_pooled(model: Model, node: str, chains: int) -> None:
 class PooledFigures:
     """Each is taken over the draws at the positions `kept`."""
 
-    def __init__(self, fit: Fit) -> None:
+    def __init__(self, fit: Draws) -> None:
         self._fit, self._observations = fit, Observations(fit.model.posterior)
         self.labels = [self._observations.label(at) for at in range(len(self._observations))]
         self._found: dict[bytes, Penalties] = {}

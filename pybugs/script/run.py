@@ -148,7 +148,7 @@ class _Draws:
 
     def series(self, watch: Watch, end: int) -> Iterator[Series]:
         kept = self.kept(watch, end)
-        for label, draws in by_column(self.fit, watch.node) if kept.size else ():
+        for label, draws in by_column(self.fit.nodes([watch.node])) if kept.size else ():
             # A model with no unknowns has one draw, which stands for all.
             values = np.broadcast_to(draws.take(kept, 1, mode="clip"), (self.chains, kept.size))
             yield Series(label, values, watch.start + 1, watch.thin)

@@ -1,20 +1,19 @@
 """One self-contained HTML page about a fit. It has no script and fetches nothing."""
 
 import base64
-import os
 from collections.abc import Callable
 from html import escape
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from pybugs.criteria.figures import criteria_of
+from pybugs.criteria.selection import selection_of
+from pybugs.draws import Draws
 from pybugs.errors import BugsError
+from pybugs.pictures.picture import Picture
+from pybugs.pictures.plots import Plots
 from pybugs.results.convergence import LARGEST_RHAT
 from pybugs.results.files import atomic, check_writable
-from pybugs.results.picture import Picture
-
-if TYPE_CHECKING:
-    from pybugs.fit import Fit
 
 MOST_ROWS, PLOTTED = 500, 6
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
@@ -37,18 +36,16 @@ img { max-width: 100% }
 """
 
 
-def write_report(fit: Fit, path: str | os.PathLike[str], *, criteria: bool = True) -> Path:
-    """Write the page. `criteria=False` leaves out the sections that may sample again."""
-    path = Path(path)
+def write_report(fit: Draws, path: Path, criteria: bool) -> Path:
     check_writable(path)
-    page = render(fit, criteria)
+    page = _page(fit, criteria)
     with atomic(path) as file:
         file.write(page.encode(errors="replace"))
     return path
 
 
-def render(fit: Fit, criteria: bool = True) -> str:
-    source, plot = fit.model.text.source, fit.plot
+def _page(fit: Draws, criteria: bool) -> str:
+    source, plot = fit.model.text.source, Plots(fit)
     sections: dict[str, Callable[[], str]] = {
         "Model": lambda: f"<pre>{escape(source.text.strip())}</pre>",
         "Graph": lambda: _figure(
@@ -56,11 +53,11 @@ def render(fit: Fit, criteria: bool = True) -> str:
             "Shaded: observed. White: unknown. Dashed: computed. Rectangles: constants.",
         ),
         "Summary": lambda: _summary(fit),
-        "Diagnostics": lambda: _diagnostics(fit),
+        "Diagnostics": lambda: _diagnostics(fit, plot),
     }
     if criteria:
         sections["Predictions"] = lambda: _figure(plot.predictive(), "Data and their replicates.")
-        sections["Criteria"] = lambda: fit.criteria()._repr_html_()
+        sections["Criteria"] = lambda: criteria_of(fit)._repr_html_()
     title = escape(Path(source.name).name)
     links = "".join(f'<a href="#{name.lower()}">{name}</a>' for name in sections)
     body = "\n".join(_section(name, content) for name, content in sections.items())
@@ -73,36 +70,32 @@ def render(fit: Fit, criteria: bool = True) -> str:
     )
 
 
-def _verdict(fit: Fit) -> str:
-    settings = fit.settings
-    run = (
-        f"Chains: {fit.chains}. Draws a chain: {fit.length:,}, after {settings.warmup:,} of "
-        f"warm-up. Thinning: {settings.thin}. Seed: {fit.seed}."
-    )
+def _verdict(fit: Draws) -> str:
     verdict = ("good" if fit.converged else "bad", fit.verdict)
     notices = [verdict, *(("bad", warning) for warning in fit.warnings)]
-    return f"<p>{run}</p>" + "".join(f'<p class="{c}">{escape(text)}</p>' for c, text in notices)
+    shown = "".join(f'<p class="{kind}">{escape(text)}</p>' for kind, text in notices)
+    return f"<p>{fit.record.in_brief}</p>{shown}"
 
 
-def _summary(fit: Fit) -> str:
-    summary, selection = fit.summary(), fit.selection()
-    tables = [summary.table(len(summary) <= MOST_ROWS), *([] if selection is None else [selection])]
-    return "".join(table._repr_html_() for table in tables)
+def _summary(fit: Draws) -> str:
+    summary, selection = fit.summary(), selection_of(fit)
+    html = summary.table(len(summary) <= MOST_ROWS)._repr_html_()
+    return html if selection is None else html + selection._repr_html_()
 
 
-def _diagnostics(fit: Fit) -> str:
+def _diagnostics(fit: Draws, plot: Plots) -> str:
     """The usual nodes, after those that mix worst, which a reader most needs to see."""
     stored = set(fit.names)
     rhats = {x: row["rhat"] for x, row in fit.summary().items() if x.partition("[")[0] in stored}
     doubtful = [label for label, rhat in rhats.items() if rhat >= LARGEST_RHAT]
     worst = sorted(doubtful, key=lambda label: -rhats[label])[: PLOTTED // 2]
-    usual = [label for label, _ in islice(fit.plot.varying(), PLOTTED)]
+    usual = [label for label, _ in islice(plot.varying(), PLOTTED)]
     nodes = list(dict.fromkeys([*worst, *usual]))[:PLOTTED]
     which = f"{len(nodes)} nodes" + (", those with the largest R-hat first" if worst else "")
     return (
-        _figure(fit.plot(nodes, PLOTTED), f"Traces and densities of {which}; a colour is a chain.")
-        + _figure(fit.plot.rank(nodes), "Ranks, which are flat where the chains agree.")
-        + _figure(fit.plot.autocorrelation(nodes), "Autocorrelation within each chain.")
+        _figure(plot(nodes, PLOTTED), f"Traces and densities of {which}; a colour is a chain.")
+        + _figure(plot.rank(nodes), "Ranks, which are flat where the chains agree.")
+        + _figure(plot.autocorrelation(nodes), "Autocorrelation within each chain.")
     )
 
 

@@ -9,21 +9,22 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from pybugs.algebra.memory import UNKNOWN
+from pybugs.criteria.replicates import predictive
+from pybugs.draws import Draws
 from pybugs.errors import BugsError
-from pybugs.results import panels
+from pybugs.pictures import panels
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from pybugs.fit import Fit
-    from pybugs.results.picture import Picture
+    from pybugs.pictures.picture import Picture
 
 Names = str | Sequence[str] | None
 REPLICATES = 400
 
 
 def _picture(width: float, height: float) -> Picture:
-    from pybugs.results.picture import Picture
+    from pybugs.pictures.picture import Picture
 
     return Picture(width, height)
 
@@ -45,9 +46,9 @@ class Plots:
     `names` are variables, cells or slices. By default, the smallest unknowns come first.
     """
 
-    fit: Fit
+    fit: Draws
 
-    def __call__(self, names: Names = None, most: int = 6) -> Picture:
+    def __call__(self, names: Names = None, most: int = 6) -> "Picture":
         """The trace of each node beside its density."""
         nodes, note = self._nodes(names, most)
         picture = _picture(9, 1.6 * len(nodes) + 0.4)
@@ -59,23 +60,23 @@ class Plots:
             row[0].set_ylabel(label)
         return _noted(picture, note)
 
-    def trace(self, names: Names = None, most: int = 12) -> Picture:
+    def trace(self, names: Names = None, most: int = 12) -> "Picture":
         """Each chain's draws in order."""
         return self._each(panels.trace, names, most)
 
-    def density(self, names: Names = None, most: int = 12) -> Picture:
+    def density(self, names: Names = None, most: int = 12) -> "Picture":
         """Each chain's density, or the probabilities of a discrete node."""
         return self._each(panels.density, names, most)
 
-    def rank(self, names: Names = None, most: int = 12) -> Picture:
+    def rank(self, names: Names = None, most: int = 12) -> "Picture":
         """Each chain's ranks among all draws, which are flat if the chains agree."""
         return self._each(panels.rank, names, most)
 
-    def autocorrelation(self, names: Names = None, most: int = 12) -> Picture:
+    def autocorrelation(self, names: Names = None, most: int = 12) -> "Picture":
         """Each chain's correlation with its own past, by lag."""
         return self._each(panels.autocorrelation, names, most)
 
-    def caterpillar(self, names: Names = None, most: int = 60, *, sort: bool = False) -> Picture:
+    def caterpillar(self, names: Names = None, most: int = 60, *, sort: bool = False) -> "Picture":
         """Medians with 50% and 95% intervals, in order of median if `sort`."""
         nodes, note = self._nodes(names, most)
         labels = sorted(nodes, key=lambda label: np.median(nodes[label])) if sort else list(nodes)
@@ -90,7 +91,7 @@ class Plots:
         panels.tidy(axes)
         return _noted(picture, note)
 
-    def pairs(self, names: Names = None, most: int = 6) -> Picture:
+    def pairs(self, names: Names = None, most: int = 6) -> "Picture":
         """Each node against each other one, with densities on the diagonal."""
         nodes, note = self._nodes(names, most)
         labels, side = list(nodes), len(nodes)
@@ -106,9 +107,9 @@ class Plots:
             axes.set_ylabel(labels[row] if column == 0 and row else "")
         return _noted(picture, note)
 
-    def predictive(self, names: Names = None, most: int = 4) -> Picture:
+    def predictive(self, names: Names = None, most: int = 4) -> "Picture":
         """Observed variables against their replicates: as a whole, and cell by cell."""
-        found = self.fit.predictive(names, draws=REPLICATES, seed=self.fit.seed)
+        found = predictive(self.fit, names, REPLICATES, self.fit.seed)
         if not (shown := list(found.observed)[:most]):
             raise BugsError("a predictive check needs an observed node")
         picture = _picture(9, 2.6 * len(shown))
@@ -123,9 +124,9 @@ class Plots:
             by_cell.set_ylabel(name)
         return _noted(picture, _note(most, "variables") if len(found.observed) > most else "")
 
-    def graph(self) -> Picture:
+    def graph(self) -> "Picture":
         """The model's variables, arrows and plates."""
-        from pybugs.results.drawing import draw_graph
+        from pybugs.pictures.drawing import draw_graph
 
         return draw_graph(self.fit.model.graph)
 

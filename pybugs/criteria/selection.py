@@ -1,22 +1,20 @@
 """Inclusion probabilities and the most probable models."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from pybugs.algebra.ragged import join
+from pybugs.draws import Draws
 from pybugs.errors import BugsError
 from pybugs.results.diagnostics import FIGURES, figures
-from pybugs.results.table import Table, figure
+from pybugs.results.table import Table, Tabular, figure
 from pybugs.rules.selection.structure import find_structures, two_valued
-
-if TYPE_CHECKING:
-    from pybugs.fit import Fit
 
 
 @dataclass(frozen=True, repr=False)
-class Selection:
+class Selection(Tabular):
     """Indicators go by their labels, and a model by the labels of those that it includes."""
 
     inclusion: dict[str, float]
@@ -30,10 +28,11 @@ class Selection:
         return tuple(label for label, share in self.inclusion.items() if share > 0.5)
 
     def as_dict(self) -> dict[str, Any]:
+        """What `--json` prints."""
         models = [{"includes": list(model), "probability": p} for model, p in self.models.items()]
         return {**vars(self), "models": models, "median_model": list(self.median_model)}
 
-    def tables(self) -> tuple[Table, Table]:
+    def _tables(self) -> tuple[Table, Table]:
         rows = [
             [name, f"{p:.3f}", figure(self.mcse[name], 2)] for name, p in self.inclusion.items()
         ]
@@ -44,15 +43,8 @@ class Selection:
             Table(["model", "probability"], best, [note]),
         )
 
-    def __repr__(self) -> str:
-        return "\n\n".join(map(repr, self.tables()))
 
-    def _repr_html_(self) -> str:
-        return "".join(table._repr_html_() for table in self.tables())
-
-
-def selection_of(fit: Fit, models: int = 5) -> Selection | None:
-    """With the `models` most probable models; None if the program selects no variables."""
+def selection_of(fit: Draws, models: int = 5) -> Selection | None:
     if not isinstance(models, int | np.integer) or models < 0:
         raise BugsError(f"models must be a whole number, 0 or more, not {models!r}")
     graph, density = fit.model.graph, fit.model.posterior.density

@@ -8,8 +8,8 @@ import numpy as np
 
 from pybugs.algebra.memory import KNOWN
 from pybugs.errors import BugsError
-from pybugs.results.layout import HALF_WIDTH, Plates, Point, lay_out
-from pybugs.results.picture import Picture
+from pybugs.pictures.layout import HALF_WIDTH, Plates, Point, lay_out
+from pybugs.pictures.picture import Picture
 from pybugs.syntax import Loop, names_in
 
 if TYPE_CHECKING:

@@ -1,0 +1,1 @@
+"""Plots, the drawing of the graph, and the report. They need matplotlib."""
