@@ -10,7 +10,7 @@ from click.testing import CliRunner
 import pybugs
 from pybugs.cli import main
 
-EXAMPLE = Path(__file__).parents[2] / "models" / "selection"
+EXAMPLE = Path(__file__).parents[3] / "models" / "selection"
 FILES = EXAMPLE / "model.bug", EXAMPLE / "data.json"
 SETTINGS = {"draws": 400, "warmup": 200, "chains": 2, "seed": 1}
 
