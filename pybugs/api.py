@@ -22,7 +22,7 @@ from pybugs.engine.settings import MAX_CHAINS, Settings, seed_from, whole
 from pybugs.errors import BugsError, Source, suggestion
 from pybugs.fit import Fit, Names
 from pybugs.graph.observed import is_prior_only, unread_rows
-from pybugs.plan.plan import SAMPLERS
+from pybugs.plan.registry import SAMPLERS
 from pybugs.results import storage
 from pybugs.results.outline import Outline, outline_of
 from pybugs.results.storage import PathLike

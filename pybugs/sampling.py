@@ -168,7 +168,7 @@ class Driver:
         record, runner, began = self.record, self._runner, time.monotonic()
         end = record.length if runner.length < record.length else record.goal
         seconds = _REMOTE_ROUND_SECONDS if self.means.executor else _ROUND_SECONDS
-        room = _ROUND_VALUES // (len(runner.cells) * record.settings.chains)
+        room = _ROUND_VALUES // (len(runner.ensemble.cells) * record.settings.chains)
         draws = max(1, min(end - runner.length, room, int(seconds / max(self._pace, 1e-9))))
         self._astray = True
         runner.round(draws, draw)

@@ -1,12 +1,13 @@
 import os
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 import pybugs
-from pybugs.rules.smooth import rule
+from pybugs.plan.registry import JOINT_CENTRING, SAMPLERS
 
 
 class Command:
@@ -35,8 +36,10 @@ class Command:
 @pytest.fixture
 def jointly(monkeypatch):
     """Joint centring wherever it fits, and not only where warm-up finds that it pays."""
-    plain = rule.block_coordinates
-    monkeypatch.setattr(rule, "block_coordinates", lambda *args: plain(*args[:3], jointly=True))
+    own = SAMPLERS["auto"]
+    monkeypatch.setitem(
+        SAMPLERS, "auto", replace(own, strategy=own.strategy.adding(JOINT_CENTRING))
+    )
 
 
 @pytest.fixture

@@ -23,7 +23,7 @@ def together(*decorators: Decorator) -> Decorator:
 
 
 def _sampler(context: click.Context, option: click.Parameter, name: str) -> str:
-    from pybugs.plan.plan import SAMPLERS
+    from pybugs.plan.registry import SAMPLERS
 
     return click.Choice(list(SAMPLERS)).convert(name, option, context)
 

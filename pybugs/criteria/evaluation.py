@@ -11,35 +11,15 @@ from pybugs.algebra.ragged import join
 from pybugs.algebra.steps import Share, Term
 from pybugs.algebra.workspace import Workspace
 from pybugs.kernels.emit import Output
-from pybugs.kernels.program import Linker, Loop
+from pybugs.kernels.program import Item, Linker, Loop
+from pybugs.kernels.repetition import replay
 from pybugs.kernels.state import new_state
-from pybugs.native import Floats, Ints, Program, State, routine, run, shift
 from pybugs.posterior.collapse import Collapse
 from pybugs.posterior.density import cells_read, rows_of
 from pybugs.posterior.inlining import Inliner
 
-Compiled = tuple[np.ndarray, np.ndarray]  # a program, and the columns of a draw that it reads
+type _Request = tuple[np.ndarray, np.ndarray]  # a program, and the columns of a draw that it reads
 _NO_CELLS = join([])
-
-
-@routine
-def over_draws(
-    state: State, program: Program, draws: Floats, count: int, width: int, columns: Ints,
-    inputs: Ints, input_count: int, outputs: Ints, output_count: int, summed: int, found: Floats,
-) -> None:  # fmt: skip
-    """`found` gets a row for each output, and then one for what the program returns.
-
-    The program adds to the first `summed` outputs, so they start from 0.
-    """
-    for at in range(count):
-        row = shift(draws, at * width)
-        for k in range(summed):
-            state[outputs[k]] = 0.0
-        for k in range(input_count):
-            state[inputs[k]] = row[columns[k]]
-        found[output_count * count + at] = run(state, program)
-        for k in range(output_count):
-            found[k * count + at] = state[outputs[k]]
 
 
 class Evaluator:
@@ -76,7 +56,7 @@ class Evaluator:
         return bool((self._run(self._total, draws, checks)[:-1] < 1).all())
 
     @cached_property
-    def _total(self) -> Compiled:
+    def _total(self) -> _Request:
         items = [
             *(item for collapse in self._collapses for item in collapse.clear),
             *(_adding(t, t.owner) if isinstance(t, Share) else t for t in self.terms),
@@ -98,7 +78,7 @@ class Evaluator:
         """Given, computed or simulated cells: cell × draw."""
         return self._run(self._compile([], cells), draws, cells, seed=seed)[:-1]
 
-    def _compile(self, items: Sequence[Any], read: np.ndarray) -> Compiled:
+    def _compile(self, items: Sequence[Item], read: np.ndarray) -> _Request:
         links = self._links
         steps = links.restricted(links.reached(links.vertices(read), backward=True))
         program = self._linker.program([*self._space.schedule(steps), *items])
@@ -107,17 +87,12 @@ class Evaluator:
         return program, np.flatnonzero(needed[self.inputs])
 
     def _run(
-        self, compiled: Compiled, draws: np.ndarray, outputs: np.ndarray, summed: int = 0,
+        self, compiled: _Request, draws: np.ndarray, outputs: np.ndarray, summed: int = 0,
         seed: Any = 0,
     ) -> np.ndarray:  # fmt: skip
-        program, columns = compiled
-        bits, draws = np.random.SFC64(seed), np.ascontiguousarray(draws, np.float64)
-        assert draws.shape[1] == len(self.inputs)
-        found = np.empty((len(outputs) + 1, len(draws)))
-        given = (draws, *draws.shape, columns, self.inputs[columns], len(columns))
-        wanted = (np.ascontiguousarray(outputs), len(outputs), summed, found)
-        over_draws(new_state(self._space.memory, bits), program, *given, *wanted)
-        return found
+        (program, columns), bits = compiled, np.random.SFC64(seed)
+        state = new_state(self._space.memory, bits)
+        return replay(state, program, self.inputs, draws, outputs, columns, summed)
 
 
 def _adding(term: Term, cells: np.ndarray) -> Loop:

@@ -18,9 +18,10 @@ from pybugs.criteria.importance import log_mean_exp
 from pybugs.criteria.observations import Observations
 from pybugs.graph import Family
 from pybugs.library.distribution import UNBOUNDED
+from pybugs.plan.registry import LEAVES
 from pybugs.posterior.coordinates import Coordinates
 from pybugs.posterior.density import cells_written
-from pybugs.rules.leaves import conjugate_leaves
+from pybugs.rules.reduction import reduce
 
 _MOST_VALUES = 64  # of an observation's labels, taken together
 _ROUGH = 0.15  # the mean gap between the log sums over alternate points
@@ -76,9 +77,7 @@ class Integrated:
     ) -> None:
         self._observations, self.cells = observations, cells_written(families)
         density = observations.density(families)
-        density = replace(density, cells=np.sort(self.cells))
-        while len(density.cells) and (collapse := conjugate_leaves(density, join([]))):
-            density = collapse.density
+        density = reduce(density.only(np.sort(self.cells)), LEAVES).density
         memory, left = density.space.memory, density.cells
         whole, real = left[memory.integer[left]], left[~memory.integer[left]]
         coordinates = Coordinates(density.space.fork())

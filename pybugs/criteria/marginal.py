@@ -1,7 +1,7 @@
 """The marginal likelihood of a model, and the maximum of its likelihood."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -20,13 +20,11 @@ from pybugs.criteria.observations import Observations, among, is_trick, names_of
 from pybugs.criteria.sample import MIXED, Sample, largest_rhat
 from pybugs.graph import Family
 from pybugs.library.distribution import UNBOUNDED
-from pybugs.posterior.collapse import Collapse
+from pybugs.plan.registry import CENTRINGS, LEAVES, NORMAL_BLOCK, SUMS
+from pybugs.posterior.coordinates import teach
 from pybugs.posterior.density import Density, cells_read, cells_written
-from pybugs.rules.binomial_sizes.rule import binomial_sizes
-from pybugs.rules.centring.effects import block_coordinates
-from pybugs.rules.labels.rule import finite_trees
-from pybugs.rules.leaves import conjugate_leaves
-from pybugs.rules.normal.integral import joint_normals, normal_cells
+from pybugs.rules.centring.coordinates import free_coordinates
+from pybugs.rules.reduction import Reduction, reduce
 
 METHODS = ("bridge", "laplace", "gelfand_dey", "identity", "chib", "harmonic")
 MOST_UNKNOWNS = 1000
@@ -41,23 +39,23 @@ _PRIOR_DRAWS = 200_000
 class Free:
     """A density's unknowns in coordinates where the posterior is nearer to normal."""
 
-    def __init__(
-        self, density: Density, sample: Sample, collapses: Sequence[Collapse] = ()
-    ) -> None:
-        memory, cells = density.space.memory, density.cells
-        self._density, self._collapses = density, collapses
-        whole, gone = cells[memory.integer[cells]], join([one.cells for one in collapses])
+    def __init__(self, reduction: Reduction, sample: Sample) -> None:
+        density = self._density = reduction.density
+        memory, cells, self._collapses = density.space.memory, density.cells, reduction.collapses
+        whole = cells[memory.integer[cells]]
         self._ends = memory.low[whole], memory.high[whole]
-        self._coordinates, learners = block_coordinates(density, np.setdiff1d(cells, whole), gone)
+        self._coordinates, learners = free_coordinates(
+            density.without(whole), reduction.gone, CENTRINGS
+        )
         self._inputs = join([whole, *self._coordinates.new])
         self.whole = np.arange(len(self._inputs)) < len(whole)
         steps = [*density.space.steps, *self._coordinates.inverse.steps]
-        for learner in learners:
+        for learner in learners.values():
             probed, probes = learner.probed, learner.plates
             probe = Evaluator(Workspace(memory, [*steps, *probes]), sample.cells, cells=probed)
             found = probe.values(probed, sample.thinned(400).draws)
             with np.errstate(all="ignore"):
-                learner.learn(memory.value, *np.split(found.T, 3, axis=1))
+                teach([learner], memory.value, found.T)
         inverse = Evaluator(Workspace(memory, steps), sample.cells, cells=self._inputs)
         self.points = np.ascontiguousarray(inverse.values(self._inputs, sample.draws).T)
 
@@ -76,15 +74,6 @@ class Free:
             return found
 
         return guarded if self.whole.any() else log_density
-
-
-def _repeated(
-    rule: Callable[[Density], Collapse | None], density: Density, done: list[Collapse]
-) -> Density:
-    while len(density.cells) and (collapse := rule(density)):
-        done.append(collapse)
-        density = collapse.density
-    return density
 
 
 class MarginalLikelihood:
@@ -197,19 +186,11 @@ class MarginalLikelihood:
 
     def _reduced(self, normals: bool) -> Target:
         observations, sample = self._observations, self._sample
-        density, tables = observations.density(observations.priors), list[Collapse]()
-        density = _repeated(lambda d: conjugate_leaves(d, normal_cells(d)), density, [])
-        for rule in (binomial_sizes, finite_trees):
-            density = _repeated(rule, density, tables)
-        constant = 0.0  # what samplers can do without, and so leave out
-        if normals and len(density.cells) and (collapse := joint_normals(density)):
-            constant += len(collapse.cells) * estimators.LOG_TWO_PI / 2
-            density, tables = collapse.density, [*tables, collapse]
-        for family in density.unknown_families():
-            if family.distribution.geometry == "positive definite":  # in the Jacobian
-                constant += family.layout.shape[0].sum() * math.log(2)
-        self._require_enough(density)
-        free = Free(density, sample, tables)
+        rules = (*LEAVES, *SUMS, NORMAL_BLOCK) if normals else (*LEAVES, *SUMS)
+        reduction = reduce(observations.density(observations.priors), rules)
+        constant = sum(collapse.log_constant for collapse in reduction.collapses)
+        self._require_enough(reduction.density)
+        free = Free(reduction, sample)
         evaluator = free.evaluator(jacobian=True)
         if normals and not evaluator.is_accurate(free.points[:: len(sample) // 50 + 1]):
             return self._reduced(normals=False)
@@ -244,7 +225,7 @@ class MarginalLikelihood:
     def _require_identified(self) -> None:
         """Chains rarely visit all relabellings of a mixture, and each one missed is lost mass."""
         observations, sample = self._observations, self._sample
-        labels = [f for f in observations.priors if f.distribution.name == "dcat" and f.count > 1]
+        labels = [f for f in observations.priors if f.distribution.categorical and f.count > 1]
         for family in labels:
             kinds, memory = int(family.parameters[0].sizes[0]), observations.space.memory
             if kinds < 2:
@@ -301,7 +282,7 @@ def maximum_likelihood(
         raise Unavailable(f"there are more than {MOST_FOR_NEWTON} parameters")
     density = observations.density(priors)
     terms = [term for term in density.terms if np.isin(term.owner[0], observations.owners)]
-    free = Free(replace(density, terms=terms), sample.thinned(1000))
+    free = Free(reduce(replace(density, terms=terms), []), sample.thinned(1000))
     size = free.points.shape[1]
     if len(free.points) <= 2 * size:
         raise Unavailable("there are too few draws")

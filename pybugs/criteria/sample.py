@@ -7,10 +7,10 @@ import numpy as np
 
 from pybugs.criteria.importance import efficiency
 from pybugs.draws import Draws
-from pybugs.engine.chains import Chain, Chains
+from pybugs.engine.chains import Chains
+from pybugs.engine.ensemble import Ensemble
 from pybugs.engine.settings import seed_from, whole
 from pybugs.engine.start import Starts
-from pybugs.engine.warmup import warm_up
 from pybugs.plan.plan import Plan
 from pybugs.results.diagnostics import RHAT, figures
 
@@ -88,19 +88,14 @@ def resample(
 
     Chains begin at draws from `start`, which had at least as much evidence and so is in range.
     """
-    group = Chains(effort.chains, seed, plan.memory, 1)
-    starts = Starts(plan.posterior) if start is None else None
-    for at, chain in enumerate(group.all):
-        if start is not None:
-            chain.state[start.cells] = start.draws[(at + 1) * len(start) // effort.chains - 1]
-        elif starts is not None:
-            chain.state[starts.cells] = starts.find({}, chain.random)
-    sweep = warm_up(plan, group, effort.sampler, effort.warmup)
-    output = plan.output(sweep, cells)
-    plan.linker.link()
-
-    def keep(chain: Chain) -> np.ndarray:
-        chain.fit_to(plan.memory)
-        return chain.record(sweep.program, effort.draws, cells, output, effort.thin)
-
-    return Sample(cells, np.concatenate(group.each(keep)), effort.chains, seed)
+    chains = Chains(effort.chains, seed, plan.memory, 1)
+    if start is None:
+        finder = Starts(plan.posterior)
+        starts = [finder.find({}, chain.random) for chain in chains.all]
+    else:
+        lasts = np.arange(1, effort.chains + 1) * len(start) // effort.chains - 1
+        starts = list(replace(start, draws=start.draws[lasts]).of(plan.posterior.cells))
+    ensemble = Ensemble.warmed_up(plan, chains, starts, effort.sampler, effort.warmup)
+    ensemble.watch(cells)
+    draws = np.concatenate(ensemble.draw(effort.draws, effort.thin))
+    return Sample(cells, draws, effort.chains, seed)

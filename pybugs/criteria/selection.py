@@ -10,7 +10,7 @@ from pybugs.draws import Draws
 from pybugs.errors import BugsError
 from pybugs.results.diagnostics import FIGURES, figures
 from pybugs.results.table import Table, Tabular, figure
-from pybugs.rules.selection.structure import find_structures, two_valued
+from pybugs.rules.selection.structure import find_structures
 
 
 @dataclass(frozen=True, repr=False)
@@ -48,7 +48,7 @@ def selection_of(fit: Draws, models: int = 5) -> Selection | None:
     if not isinstance(models, int | np.integer) or models < 0:
         raise BugsError(f"models must be a whole number, 0 or more, not {models!r}")
     graph, density = fit.model.graph, fit.model.posterior.density
-    if not fit.length or not len(binary := two_valued(density)):
+    if not fit.length or not len(binary := density.two_valued()):
         return None
     # Inlining narrows ranges in the memory, which the model's own plan must not see.
     space = replace(density.space, memory=density.space.memory.copy())

@@ -14,6 +14,7 @@ from pybugs.engine.start import Starts
 from pybugs.errors import Source
 from pybugs.graph import graph_of
 from pybugs.plan.plan import Plan
+from pybugs.plan.strategy import Strategy
 from pybugs.posterior.posterior import Posterior
 from pybugs.syntax import names_in, parse
 
@@ -91,7 +92,7 @@ class Compiled:
                 digest.update(name.encode() + places.tobytes())
         return f"{len(cells)} {digest.hexdigest()[:32]}"
 
-    def plan_with(self, strategies: list[str]) -> Plan:
+    def plan_with(self, strategies: list[Strategy]) -> Plan:
         """A plan that has built just these sweeps, and so has the layout of any other that has."""
         if strategies[: len(self.plan.strategies)] != list(self.plan.strategies):
             self.plan = Plan(self.posterior)

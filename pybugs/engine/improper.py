@@ -8,8 +8,8 @@ import numpy as np
 
 from pybugs.algebra.ragged import join
 from pybugs.algebra.traverse import evaluate
-from pybugs.engine.chains import NOTHING, Chain, Position
-from pybugs.plan.plan import Plan, Sweep
+from pybugs.engine.chains import NOTHING, Chain
+from pybugs.engine.ensemble import Ensemble
 from pybugs.posterior.density import cells_read, cells_written
 from pybugs.posterior.posterior import Posterior
 
@@ -20,15 +20,16 @@ def improper_cells(posterior: Posterior) -> np.ndarray:
     return cells_written([f for f in posterior.sampled if not f.distribution.proper])
 
 
-def overflowing(plan: Plan, sweep: Sweep, positions: list[Position]) -> bool:
+def overflowing(ensemble: Ensemble) -> bool:
     """Whether, where some chain stands, an improper prior has led to an astronomical parameter."""
+    plan = ensemble.plan
     posterior, space = plan.posterior, plan.posterior.space
     flat = improper_cells(posterior)
     swayed = space.memory.mask(join([flat, cells_written(space.affected_by(flat, space.steps))]))
     families = [family for family in posterior.sampled if swayed[family.reads()[1]].any()]
-    output = plan.output(sweep, cells_read(families))
+    output = plan.output(ensemble.sweep, cells_read(families))
     plan.linker.link()
-    for position in positions:
+    for position in ensemble.positions():
         chain = Chain.at(position, plan.memory)
         chain.record(NOTHING, 1, join([]), output)
         for parameter in (p for family in families for p in family.parameters if not p.expr.pure):

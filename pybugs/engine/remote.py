@@ -101,14 +101,17 @@ class Remote:
         assert record.layout
         self._runner, self._executor, self.working = runner, executor, True
         key, thin = secrets.token_hex(16), record.settings.thin
-        self._job = _Job(key, record.recipe, record.layout, runner.cells, thin)
+        self._job = _Job(key, record.recipe, record.layout, runner.ensemble.cells, thin)
 
     def __call__(self, draws: int) -> Sequence[np.ndarray]:
         runner = self._runner
         if not self.working:
             return runner.draw_here(draws)
         try:
-            tasks = [self._executor.submit(_draw, self._job, p, draws) for p in runner.positions()]
+            tasks = [
+                self._executor.submit(_draw, self._job, p, draws)
+                for p in runner.ensemble.positions()
+            ]
             rows, positions = zip(*gather(tasks, runner.chains.on_tick))
         except Stopped, KeyboardInterrupt:  # Ctrl-C reaches a pool's processes too
             raise Stopped from None
@@ -116,5 +119,5 @@ class Remote:
             log.warning("warning: the executor failed (%r); the chains go on here", error)
             self.working = False
             return runner.draw_here(draws)
-        runner.move_to(positions)
+        runner.ensemble.move_to(positions)
         return rows

@@ -10,38 +10,39 @@ import numpy as np
 
 from pybugs.algebra.memory import Memory
 from pybugs.algebra.ragged import join
-from pybugs.engine.chains import Chain, Chains, Position, one_blas_thread
+from pybugs.engine.chains import Chains, one_blas_thread
 from pybugs.engine.compiled import Compiled
+from pybugs.engine.ensemble import Ensemble
 from pybugs.engine.improper import overflowing
 from pybugs.engine.monitors import continuous_cells
 from pybugs.engine.record import DIVERGENCES, UNKNOWNS, WORK_DONE, Layout, Record
 from pybugs.engine.stores import Trace
-from pybugs.engine.warmup import warm_up
 from pybugs.native import WORK
 from pybugs.plan.plan import Plan, Sweep
+from pybugs.plan.registry import strategy_from
 from pybugs.version import __version__
 
 _FEW_UNKNOWNS = 32  # so few are always recorded
 _LARGE_MEMORY = 500_000  # cells
 
 
-def layout_of(plan: Plan, strategy: str) -> Layout:
-    sweep = plan.sweep(strategy)
+def layout_of(plan: Plan, sweep: Sweep) -> Layout:
     digest = hashlib.sha256(f"{__version__} {len(sweep.program)}".encode())
     digest.update(plan.memory.kind.tobytes())
     for update in sweep.updates:
         digest.update(update.method.encode() + np.asarray(update.cells, np.int64).tobytes())
-    return Layout(list(plan.strategies), strategy, digest.hexdigest()[:32])
+    return Layout(list(map(str, plan.strategies)), str(sweep.strategy), digest.hexdigest()[:32])
 
 
 def rebuilt(model: Compiled, layout: Layout) -> tuple[Plan, Sweep] | None:
     """The plan and sweep that give states this layout, if this installation can build them."""
     try:
-        plan = model.plan_with(layout.strategies)
-    except LookupError, ValueError:  # another release may name its strategies otherwise
+        *built, strategy = map(strategy_from, [*layout.strategies, layout.strategy])
+    except LookupError:  # another release may have other rules
         return None
-    same = layout_of(plan, layout.strategy) == layout
-    return (plan, plan.sweep(layout.strategy)) if same else None
+    plan = model.plan_with(built)
+    sweep = plan.sweep(strategy)
+    return (plan, sweep) if layout_of(plan, sweep) == layout else None
 
 
 @contextmanager
@@ -58,9 +59,7 @@ def timed(record: Record, phase: str) -> Iterator[None]:
 class Runner:
     """The chains of one record. They draw in step, so that between rounds the record is whole."""
 
-    plan: Plan
-    sweep: Sweep
-    cells: np.ndarray  # the columns of a recorded row
+    ensemble: Ensemble
 
     def __init__(self, model: Compiled, record: Record, jobs: int | None) -> None:
         self.model, self.record, self.settings = model, record, record.settings
@@ -74,8 +73,8 @@ class Runner:
             with timed(record, "setup"):
                 found = rebuilt(self.model, record.layout) if record.layout else None
             if found and record.positions:
-                self.plan, self.sweep = found
-                self.move_to(record.positions)
+                self.ensemble = Ensemble(*found, self.chains)
+                self.ensemble.move_to(record.positions)
                 self.length = record.positions_at
             elif found or not record.length:
                 self._warm_up(record.inits)
@@ -91,20 +90,20 @@ class Runner:
             starts = [model.starts.find(given, chain.random, record.note) for given, chain in pairs]
             if model.posterior.memory.size > _LARGE_MEMORY:
                 del model.starts  # its copy of the model makes way for the plan's and the chains'
-            self.plan = model.plan
-            for chain, start in zip(chains.all, starts):
-                chain.fit_to(self.plan.memory)
-                chain.state[model.posterior.cells] = start
+            plan = model.plan
         with timed(record, "warmup"):
-            self.sweep = warm_up(self.plan, chains, self.settings.sampler, self.settings.warmup)
-        for chain in chains.all:
-            chain.state[WORK] = 0
-        record.layout, record.release = layout_of(self.plan, self.sweep.strategy), __version__
+            settings = self.settings
+            self.ensemble = Ensemble.warmed_up(
+                plan, chains, starts, settings.sampler, settings.warmup
+            )
+        record.layout, record.release = layout_of(plan, self.ensemble.sweep), __version__
         if not record.length:
             self._expect_moves()
 
     def _expect_moves(self) -> None:
-        in_state = join([update.cells for update in self.sweep.updates if not update.leave])
+        in_state = join(
+            [update.cells for update in self.ensemble.sweep.updates if not update.leave]
+        )
         self.record.unmoved = np.intersect1d(continuous_cells(self.model.posterior), in_state)
 
     def _take_over(self) -> None:
@@ -118,11 +117,11 @@ class Runner:
         self.chains.on_tick = old.on_tick
         pairs = zip(cycle(record.inits or [{}]), record.last_draws())
         self._warm_up([given | last for given, last in pairs])
-        counts = np.zeros((len(old.all), record.length, len(self.sweep.divergence_cells)))
+        counts = np.zeros((len(old.all), record.length, len(self.ensemble.sweep.divergence_cells)))
         counts[:, :, 0] = record.extras[DIVERGENCES].draws.sum(axis=2)
         record.extras[DIVERGENCES] = Trace(counts, record.length)
         for chain, work, own in zip(self.chains.all, record.extras[WORK_DONE].draws, counts):
-            chain.state[[WORK, self.sweep.earlier_divergences]] = work[-1, 0], own[-1, 0]
+            chain.state[[WORK, self.ensemble.sweep.earlier_divergences]] = work[-1, 0], own[-1, 0]
         if record.unknowns_order != self.model.unknowns_order:
             record.extras.pop(UNKNOWNS, None)
         self._expect_moves()
@@ -133,7 +132,7 @@ class Runner:
     def _choose_columns(self) -> None:
         record, variables = self.record, self.model.graph.variables
         parts = [variables[monitor.name].start + monitor.moving for monitor in record.monitors]
-        extras = {WORK_DONE: np.array([WORK]), DIVERGENCES: self.sweep.divergence_cells}
+        extras = {WORK_DONE: np.array([WORK]), DIVERGENCES: self.ensemble.sweep.divergence_cells}
         unknowns = self.model.posterior.cells
         wanted = self.settings.criteria or len(unknowns) <= _FEW_UNKNOWNS
         if wanted and not np.isin(unknowns, join(parts)).all():
@@ -142,29 +141,15 @@ class Runner:
             chains = self.settings.chains
             record.extras = {key: Trace.empty(chains, len(cells)) for key, cells in extras.items()}
         parts += [extras.get(key, unknowns) for key in record.extras]
-        self.cells, self._ends = join(parts), np.cumsum([0, *map(len, parts)]).tolist()
-        self._output = self.plan.output(self.sweep, self.cells)
-        self.plan.linker.link()
-        for chain in self.chains.all:
-            chain.fit_to(self.plan.memory)
-
-    def positions(self) -> list[Position]:
-        return [chain.position(self.plan.memory) for chain in self.chains.all]
+        self._ends = np.cumsum([0, *map(len, parts)]).tolist()
+        self.ensemble.watch(join(parts))
 
     def mark(self) -> None:
         """Note in the record where the chains stand. Only between rounds."""
-        self.record.positions, self.record.positions_at = self.positions(), self.length
-
-    def move_to(self, positions: Sequence[Position]) -> None:
-        for chain, position in zip(self.chains.all, positions):
-            chain.move_to(position, self.plan.memory)
+        self.record.positions, self.record.positions_at = self.ensemble.positions(), self.length
 
     def draw_here(self, draws: int) -> Sequence[np.ndarray]:
-        def work(chain: Chain) -> np.ndarray:
-            thin = self.settings.thin
-            return chain.record(self.sweep.program, draws, self.cells, self._output, thin)
-
-        return self.chains.each(work)
+        return self.ensemble.draw(draws, self.settings.thin)
 
     def round(self, draws: int, draw: Callable[[int], Sequence[np.ndarray]]) -> None:
         """Add draws to every chain, unless the record has them already."""
@@ -183,7 +168,7 @@ class Runner:
     def look_for_overflow(self) -> None:
         if self.record.improper and not self.record.overflowed:
             with self.model.lock:
-                self.record.overflowed = overflowing(self.plan, self.sweep, self.positions())
+                self.record.overflowed = overflowing(self.ensemble)
 
     def _unmoved_values(self) -> np.ndarray:
         return np.array([chain.state[self.record.unmoved] for chain in self.chains.all])

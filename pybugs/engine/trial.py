@@ -1,151 +1,137 @@
 """Tuning one sweep in every chain, and then measuring it while it is frozen."""
 
-import math
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
+from pybugs import thresholds
 from pybugs.algebra.ragged import join
 from pybugs.engine.chains import Chain, Chains
 from pybugs.native import ADAPTING, HEADER, WORK, run
 from pybugs.plan.plan import Plan, Sweep
-from pybugs.rules.smooth import nuts
+from pybugs.rules.rule import Trouble
 
 _WINDOWS = (0.01, 0.02, 0.04, 0.08, 0.15, 0.3, 0.15)  # shares of warm-up; the rest is frozen
-_EARLY_WINDOWS, _FEWEST_TO_JUDGE_EARLY = 5, 500
-_LABOURED = 75  # leapfrog steps a sweep
+_EARLY_WINDOWS = 5
 _MOST_RECORDED = 1_000_000  # numbers in the trace of a window
 _MOST_THINNED = 100
-_SHORTEST_JUDGED = 50  # sweeps
-_STICKY = 0.12  # effective draws a sweep, below which proposals are not relied on
-_DIVERGING = 0.004  # share of transitions
-_NEGLIGIBLE_MODE = 12.0  # how much less log mass than another chain's
 
 
 @dataclass(frozen=True)
 class Trial:
     sweep: Sweep
-    effective: float  # draws a sweep, of the worst cell that was judged
-    work: float  # of a sweep
-    diverging: bool
-    sound: bool  # false if a block's density could not be evaluated accurately
+    states: list[np.ndarray]  # in which it left the chains
+    troubles: Trouble
+    effective: float = thresholds.HOPED_FOR  # draws a sweep, of the worst cell that was judged
+    work: float = 1.0  # of a sweep
     finished: bool = True
-    strayed: bool = False  # whether, when it was given up, a chain had been in a mode of no mass
 
     @property
-    def efficiency(self) -> float:
-        return self.effective / self.work
+    def sound(self) -> bool:
+        return Trouble.UNSOUND not in self.troubles
+
+    @property
+    def merit(self) -> float:
+        """Effective draws for a unit of work."""
+        discount = thresholds.DIVERGENCE_DISCOUNT if Trouble.DIVERGING in self.troubles else 1
+        return self.sound * discount * self.effective / self.work
 
 
-class _Run:
+class Tuning:
+    """The windows of one trial. A step repeats the sweep until it has done about `work`."""
+
     def __init__(
-        self, plan: Plan, sweep: Sweep, sweeps: int, judged: np.ndarray, work: float
-    ) -> None:
-        self.memory, self.sweep, self.work = plan.memory, sweep, work
-        self.tuners = [update.tuner for update in sweep.updates if update.tuner]
-        self.watched = join([tuner.watched for tuner in self.tuners])
-        densities = [block.sampler.control[nuts.DENSITY] for block in sweep.blocks]
-        self.recorded = join([judged, np.array(densities, np.int64)])
+        self, plan: Plan, chains: Chains, sweep: Sweep, steps: int, judged: np.ndarray,
+        work: float = 0,
+    ) -> None:  # fmt: skip
+        self.memory, self.chains, self.sweep, self.judged = plan.memory, chains, sweep, judged
+        self.watched = join([tuner.watched for tuner in sweep.tuners])
         self.watch, self.judge = plan.output(sweep, self.watched), plan.output(sweep, judged)
         plan.linker.link()
-        self.windows = [round(share * sweeps) for share in _WINDOWS]
-        self.length = sweeps - sum(self.windows)
-        self.thin: dict[Chain, int] = {}
+        self.steps, self.work = steps, work
+        self.windows = [round(share * steps) for share in _WINDOWS]
+        self.thin = dict.fromkeys(chains.all, 1)
 
-    def begin(self, chain: Chain) -> bool:
+    @property
+    def _states(self) -> list[np.ndarray]:
+        return [chain.state for chain in self.chains.all]
+
+    def trial(self, patient: bool) -> Trial:
+        """Unless `patient`, give up after the early windows if most chains find it hopeless."""
+        if not all(self.chains.each(self._begin)):
+            return Trial(self.sweep, self._states, Trouble.UNSOUND)
+        works, hopeless = zip(*self.chains.each(partial(self._tune, range(_EARLY_WINDOWS))))
+        if self.steps >= thresholds.FEWEST_TO_JUDGE_EARLY:
+            self._leave_negligible_modes()
+            if not patient and np.mean(hopeless) >= 0.5:
+                troubles, work = Trouble.LABOURING | Trouble.SLOW, float(np.median(works))
+                return Trial(self.sweep, self._states, troubles, work=work, finished=False)
+        self.chains.each(partial(self._tune, range(_EARLY_WINDOWS, len(_WINDOWS))))
+        return self._measured()
+
+    def _leave_negligible_modes(self) -> None:
+        if len(self.sweep.tuners) == 1 and any(u.tuner and u.leave for u in self.sweep.updates):
+            masses = np.array([self.sweep.tuners[0].log_mass(state) for state in self._states])
+            margin = 12 + 3 * len(self.watched) ** 0.5
+            for state, mass in zip(self._states, masses):
+                if mass < masses.max() - margin:
+                    state[HEADER:] = self._states[int(np.argmax(masses))][HEADER:]
+
+    def _begin(self, chain: Chain) -> bool:
         chain.fit_to(self.memory)
-        state, self.thin[chain] = chain.state, 1
+        state, tuners = chain.state, self.sweep.tuners
         state[self.sweep.repeats], state[ADAPTING] = 1, 1
         run(state, self.sweep.enter)
-        for tuner in self.tuners:
+        for tuner in tuners:
             tuner.adapt(state, np.empty((0, len(tuner.watched))), len(self.windows))
-        return all(block.has_density(state) for block in self.sweep.blocks)
+        return all(tuner.is_sound(state) for tuner in tuners)
 
-    def tune(self, windows: range, chain: Chain) -> float:
-        """Returns the work of a sweep in the last of the windows."""
-        state, ends = chain.state, np.cumsum([len(tuner.watched) for tuner in self.tuners])
+    def _tune(self, windows: range, chain: Chain) -> tuple[float, bool]:
+        """Returns the work of a sweep in the last of the windows, and whether it was hopeless."""
+        state, tuners = chain.state, self.sweep.tuners
+        ends = np.cumsum([len(tuner.watched) for tuner in tuners])
         for number in windows:
             length, thin = self.windows[number], self.thin[chain]
             step, state[WORK] = thin * (1 + length * len(self.watched) // _MOST_RECORDED), 0
             rows = max(length * thin // step, 1)
             trace = chain.record(self.sweep.program, rows, self.watched, self.watch, step)
             work = (state[WORK] + 1) / (rows * step)
+            hopeless = any(tuner.is_hopeless(state) for tuner in tuners)
             self.thin[chain] = int(np.clip(self.work / work, 1, _MOST_THINNED))
-            for tuner, own in zip(self.tuners, np.split(trace, ends, axis=1)):
+            for tuner, own in zip(tuners, np.split(trace, ends, axis=1)):
                 tuner.adapt(state, own, len(self.windows) - 1 - number)
-        return work
+        return work, hopeless
 
-    def measure(self, chain: Chain) -> np.ndarray:
-        chain.state[[WORK, ADAPTING]] = 0
-        return chain.record(
-            self.sweep.program, self.length, self.recorded, self.judge, self.thin[chain]
-        )
+    def _measured(self) -> Trial:
+        length, tuners, states = self.steps - sum(self.windows), self.sweep.tuners, self._states
 
+        def record(chain: Chain) -> np.ndarray:
+            chain.state[[WORK, ADAPTING]] = 0
+            return chain.record(
+                self.sweep.program, length, self.judged, self.judge, self.thin[chain]
+            )
 
-def try_sweep(
-    plan: Plan, chains: Chains, sweep: Sweep, sweeps: int, judged: np.ndarray,
-    work: float = 0, patient: bool = True,
-) -> Trial:  # fmt: skip
-    """Each of the `sweeps` steps repeats the sweep until it has done about `work`.
+        def measure() -> float:
+            draws = np.stack(self.chains.each(record))
+            return effective_share(draws) if length >= thresholds.SHORTEST_JUDGED else 1.0
 
-    Unless `patient`, give up early where NUTS needs very long trajectories.
-    """
-    trial = _Run(plan, sweep, sweeps, judged, work)
-    if not all(chains.each(trial.begin)):
-        return Trial(sweep, 1.0, 1.0, diverging=False, sound=False)
-    works = np.array(chains.each(partial(trial.tune, range(_EARLY_WINDOWS))))
-    if sweep.blocks and sweeps >= _FEWEST_TO_JUDGE_EARLY:
-        now = np.array([chain.state[trial.recorded[-1]] for chain in chains.all])
-        lost = _leave_negligible_modes(chains, sweep, now, noise=3)
-        early = float(np.median(works[~lost]))
-        if not patient and early > _LABOURED * sweep.leapfrog_cost:
-            return Trial(sweep, 0.0, early, False, True, finished=False, strayed=bool(lost.any()))
-    chains.each(partial(trial.tune, range(_EARLY_WINDOWS, len(_WINDOWS))))
-    traces = np.stack(chains.each(trial.measure))
-    judgeable = trial.length >= _SHORTEST_JUDGED
-    if judgeable and _leave_negligible_modes(chains, sweep, traces[:, :, -1:], noise=1).any():
-        traces = np.stack(chains.each(trial.measure))
-    if judgeable and effective_share(traces[:, :, : len(judged)]) < _STICKY:
-        if sum(block.lean_on_nuts(chain.state) for block in sweep.blocks for chain in chains.all):
-            traces = np.stack(chains.each(trial.measure))
-    states, thin = (
-        [chain.state for chain in chains.all],
-        np.mean([trial.thin[c] for c in chains.all]),
-    )
-    counters = [
-        block.sampler.control[[nuts.TRANSITIONS, nuts.DIVERGENCES]] for block in sweep.blocks
-    ]
-    transitions, divergences = sum((state[c] for c in counters for state in states), np.zeros(2))
-    return Trial(
-        sweep,
-        effective=(effective_share(traces[:, :, : len(judged)]) if judgeable else 1.0)
-        / float(thin),
-        work=1 + float(np.mean([state[WORK] for state in states]) / thin / max(trial.length, 1)),
-        diverging=bool(divergences > max(_DIVERGING * transitions, 1)),
-        sound=all(map(sweep.is_accurate, states)),
-    )
+        share = measure()
+        if share < thresholds.STICKY and sum(t.play_safe(s) for t in tuners for s in states):
+            share = measure()
+        thin, troubles = float(np.mean(list(self.thin.values()))), Trouble.NONE
+        for tuner in tuners:
+            troubles |= tuner.troubles(states, share * max(length, 1) * len(states))
+        if tuners and share / thin < thresholds.HEALTHY:
+            troubles |= Trouble.SLOW
+        if not all(map(self._is_accurate, states)):
+            troubles |= Trouble.UNSOUND
+        work = 1 + float(np.mean([state[WORK] for state in states])) / thin / max(length, 1)
+        return Trial(self.sweep, states, troubles, share / thin, work)
 
-
-def _leave_negligible_modes(
-    chains: Chains, sweep: Sweep, densities: np.ndarray, noise: float
-) -> np.ndarray:
-    """Move chains to the best one if their own mode has no mass to speak of; say which moved.
-
-    Modes of comparable mass are left alone, so that R-hat shows them. The log masses may be off by
-    `noise` times the root of the dimension.
-    """
-    if len(sweep.blocks) != 1 or not sweep.blocks[0].sampler.alone:
-        return np.zeros(len(chains.all), bool)
-    (block,) = sweep.blocks
-    volumes = [block.log_volume(chain.state) for chain in chains.all]
-    masses = densities.reshape(len(volumes), -1).mean(axis=1) + volumes
-    best = chains.all[int(np.argmax(masses))]
-    lost = masses < masses.max() - _NEGLIGIBLE_MODE - noise * math.sqrt(len(block.sampler.q))
-    for chain, is_lost in zip(chains.all, lost):
-        if is_lost:
-            chain.state[HEADER:] = best.state[HEADER:]
-    return lost
+    def _is_accurate(self, state: np.ndarray) -> bool:
+        sound = all(tuner.is_sound(state) for tuner in self.sweep.tuners)
+        return sound and bool((state[self.sweep.checks] < 1).all())
 
 
 def effective_share(draws: np.ndarray, batches: int = 10) -> float:

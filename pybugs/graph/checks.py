@@ -10,7 +10,6 @@ from pybugs.graph.family import Condition, Family
 from pybugs.graph.graph import Graph
 from pybugs.graph.scope import Scope
 from pybugs.graph.variables import number
-from pybugs.library.discrete import CATEGORICAL
 from pybugs.syntax import Apply
 
 
@@ -76,7 +75,7 @@ def _explain(graph: Graph, family: Family, condition: Condition, at: int) -> str
         return f"{stated}, but {entry.name} allows only values above 0"
     source = [k for k, parameter in enumerate(family.parameters) if parameter.expr is end]
     quoted = _quote(scope, family, source[-1], row) if source else number(limit)
-    if entry is CATEGORICAL and graph.memory.value[cell] == 0:
+    if entry.categorical and graph.memory.value[cell] == 0:
         return f"{stated}, but dcat counts from 1; add 1 to categories that count from 0"
     side = "least" if condition.kind == "low" else "most"
     return f"{stated}, but {entry.name} allows at {side} {quoted}"

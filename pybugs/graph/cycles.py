@@ -9,7 +9,6 @@ from pybugs.errors import BugsError
 from pybugs.graph.family import Family
 from pybugs.graph.graph import Graph
 from pybugs.graph.narrowing import narrow_picks
-from pybugs.library.continuous import UNIFORM
 from pybugs.library.distribution import UNBOUNDED
 
 
@@ -25,7 +24,7 @@ def resolve_cycles(graph: Graph) -> None:
     on_cycle = links.by_step(np.bincount(links.read_rows[closing], minlength=links.rows) > 0)
     families = []
     for family, rows in zip(graph.families, on_cycle[len(graph.space.steps) :]):
-        if family.distribution is UNIFORM or family.bounds != UNBOUNDED:
+        if family.distribution.bounds_only or family.bounds != UNBOUNDED:
             mutual = replace(family, mutual=True, limits=family.bounds, truncation=UNBOUNDED)
             families += [*mutual.where(rows), *family.where(~rows)]
         else:

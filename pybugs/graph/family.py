@@ -1,6 +1,6 @@
 """A family: the nodes that one `~` statement makes, or those of them that are alike."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -17,7 +17,6 @@ from pybugs.algebra.workspace import Workspace
 from pybugs.errors import BugsError
 from pybugs.graph.variables import Frame
 from pybugs.library import Distribution
-from pybugs.library.continuous import UNIFORM
 from pybugs.library.distribution import UNBOUNDED, Bounds
 from pybugs.syntax import Statement
 
@@ -82,6 +81,10 @@ class Family:
         """The parameters as formulas take them."""
         return [argument(parameter) for parameter in self.parameters]
 
+    def trait(self, formula: Callable[..., Any] | None) -> list[Expr]:
+        """What a trait of the distribution makes of the parameters; nothing if it lacks that."""
+        return [wrap(part) for part in formula(*self.arguments)] if formula else []
+
     def on(self, space: Workspace) -> Self:
         """The same nodes, with formulas allocating in another workspace."""
         parameters = tuple(replace(parameter, space=space) for parameter in self.parameters)
@@ -108,7 +111,7 @@ class Family:
         )
 
     def reads(self) -> Pairs:
-        if self.mutual and self.distribution is UNIFORM:
+        if self.mutual and self.distribution.bounds_only:
             return join([]), join([])
         rows, cells = cells_read(self.count, *(() if self.mutual else self.bounds))
         pairs = [(p.row, *cells_read(p.count, p.expr)) for p in self.parameters]
@@ -147,7 +150,7 @@ class Family:
 
     def densities(self) -> list[Tensor]:
         """The log density inside the support, in pieces."""
-        if self.mutual and self.distribution is UNIFORM:
+        if self.mutual and self.distribution.bounds_only:
             return []
         return self.pieces(self.distribution.log_density(argument(self.value), *self.arguments))
 

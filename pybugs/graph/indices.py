@@ -13,7 +13,6 @@ from pybugs.graph.family import Family
 from pybugs.graph.graph import Graph
 from pybugs.graph.scope import UnknownIndex
 from pybugs.graph.variables import number
-from pybugs.library.discrete import CATEGORICAL
 from pybugs.library.distribution import UNBOUNDED
 from pybugs.syntax import Apply, Name, Node, names_in
 
@@ -44,7 +43,7 @@ class _Values:
         # BUGS and JAGS try every value of these, and stop at one that leads astray.
         if entry.name in ("dbern", "dcat") and family.bounds == UNBOUNDED:
             self._chance[cells] = SURELY
-        if entry is CATEGORICAL:
+        if entry.categorical:
             weights = family.parameters[0]
             chance = np.full(weights.count, PERHAPS, np.int8)
             if weights.expr.op == "load":

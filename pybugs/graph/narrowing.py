@@ -17,7 +17,6 @@ from pybugs.algebra.steps import Plate
 from pybugs.algebra.traverse import rewrite, walk
 from pybugs.graph.family import Family
 from pybugs.graph.graph import Graph
-from pybugs.library.discrete import CATEGORICAL
 
 Interval = tuple[Any, Any]
 _PASSES = 4  # of bounds from one node to the next
@@ -51,7 +50,7 @@ class _Intervals:
         for low, high in (entry.ends(family.arguments), family.bounds):
             first = self.of(layout.spread(low), layout.count)[0]
             self._narrow(family.cells, first, self.of(layout.spread(high), layout.count)[1])
-        if entry is CATEGORICAL:
+        if entry.categorical:
             weights = family.parameters[0]
             possible = np.broadcast_to(self.of(weights.expr, weights.count)[1] > 0, weights.count)
             values = weights.indices[0][possible] + 1

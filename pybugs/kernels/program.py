@@ -47,6 +47,9 @@ class Invocation:
     count: int = 1
 
 
+type Item = Plate | Term | Call | Recursion | Loop | Backward | Invocation  # what a program can run
+
+
 def bind(function: Routine, cost: float = 0, /, **arguments: Any) -> Invocation:
     return Invocation(function, arguments, cost)
 
@@ -129,7 +132,7 @@ class Linker:
         table[:, 4] = np.array([entry[2] for entry in found])[back] * table[:, 3] + _CALL_COST
         return table, group[firsts]
 
-    def program(self, items: Iterable[Any]) -> np.ndarray:
+    def program(self, items: Iterable[Item]) -> np.ndarray:
         """Run steps, recursions and invocations, in order."""
         tables = []
         for item in items:

@@ -1,5 +1,7 @@
 """Running a program many times."""
 
+import numpy as np
+
 from pybugs.native import Cells, Floats, Ints, Program, State, routine, run, shift
 
 
@@ -10,15 +12,34 @@ def repeat(state: State, program: Program, times: Cells) -> None:
 
 
 @routine
-def replay(
-    state: State, program: Program, draws: int, inputs: Ints, input_count: int, given: Floats,
-    outputs: Ints, output_count: int, found: Floats,
+def _over_draws(
+    state: State, program: Program, draws: Floats, count: int, width: int, columns: Ints,
+    inputs: Ints, input_count: int, outputs: Ints, output_count: int, summed: int, found: Floats,
 ) -> None:  # fmt: skip
-    """For each row of `given`: set the inputs and run; record the outputs, then the result."""
-    for draw in range(draws):
+    for at in range(count):
+        row = shift(draws, at * width)
+        for k in range(summed):
+            state[outputs[k]] = 0.0
         for k in range(input_count):
-            state[inputs[k]] = given[draw * input_count + k]
-        row = shift(found, draw * (output_count + 1))
-        row[output_count] = run(state, program)
+            state[inputs[k]] = row[columns[k]]
+        found[output_count * count + at] = run(state, program)
         for k in range(output_count):
-            row[k] = state[outputs[k]]
+            found[k * count + at] = state[outputs[k]]
+
+
+def replay(
+    state: np.ndarray, program: np.ndarray, inputs: np.ndarray, draws: np.ndarray,
+    outputs: np.ndarray, read: np.ndarray | None = None, summed: int = 0,
+) -> np.ndarray:  # fmt: skip
+    """Run a program at each draw: a row for each output, and then one for what it returns.
+
+    A draw has a column for each of the cells `inputs`; only the columns `read` are copied. The
+    program adds to the first `summed` outputs, so they start from 0.
+    """
+    draws, outputs = np.ascontiguousarray(draws, np.float64), np.ascontiguousarray(outputs)
+    assert draws.shape[1] == len(inputs)
+    read = np.arange(len(inputs)) if read is None else read
+    found = np.empty((len(outputs) + 1, len(draws)))
+    given = (draws, *draws.shape, read, inputs[read], len(read))
+    _over_draws(state, program, *given, outputs, len(outputs), summed, found)
+    return found

@@ -77,6 +77,7 @@ NORMAL = distribution(
     quantile=lambda log_p, log_q, mu, tau: mu + normal_quantile(log_p, log_q) / sqrt(tau),
     draw=lambda mu, tau: mu + draws.normal() / sqrt(tau),
     typical=lambda mu, tau: mu,
+    location=lambda mu, tau: (mu, tau),
 )
 LOG_NORMAL = distribution(
     "dlnorm",
@@ -88,6 +89,8 @@ LOG_NORMAL = distribution(
     quantile=lambda log_p, log_q, mu, tau: exp(mu + normal_quantile(log_p, log_q) / sqrt(tau)),
     draw=lambda mu, tau: exp(mu + draws.normal() / sqrt(tau)),
     typical=lambda mu, tau: exp(mu),
+    location=lambda mu, tau: (mu, tau),
+    logged=True,
 )
 STUDENT = distribution(
     "dt",
@@ -102,6 +105,7 @@ STUDENT = distribution(
     log_tails=_student_tails,
     draw=lambda mu, tau, k: mu + draws.normal() / sqrt(tau * gamma_draw(0.5 * k, 0.5 * k)),
     typical=lambda mu, tau, k: mu,
+    location=lambda mu, tau, k: (mu, tau),
 )
 distribution(
     "dlogis",
@@ -111,6 +115,7 @@ distribution(
     log_tails=lambda x, mu, tau: (-softplus(-tau * (x - mu)), -softplus(tau * (x - mu))),
     quantile=lambda log_p, log_q, mu, tau: mu + (log_p - log_q) / tau,
     typical=lambda mu, tau: mu,
+    location=lambda mu, tau: (mu, 0.3 * tau * tau),
 )
 distribution(
     "ddexp",
@@ -122,6 +127,7 @@ distribution(
         mu + where(log_p < log_q, log_p + math.log(2), -log_q - math.log(2)) / tau
     ),
     typical=lambda mu, tau: mu,
+    location=lambda mu, tau: (mu, 0.5 * tau * tau),
 )
 distribution(
     "dexp",
@@ -133,6 +139,7 @@ distribution(
     quantile=lambda log_p, log_q, rate: -log_q / rate,
     draw=lambda rate: draws.exponential() / rate,
     typical=lambda rate: where(rate > 1, 1 / rate, 1),
+    as_gamma=lambda rate: (1, rate),
 )
 GAMMA = distribution(
     "dgamma",
@@ -144,6 +151,7 @@ GAMMA = distribution(
     draw=gamma_draw,
     typical=lambda shape, rate: where(shape > 1, shape / rate, where(rate > 1, 1 / rate, 1)),
     edge_mass=lambda x, shape, rate: floor_mass(x, shape),
+    as_gamma=lambda shape, rate: (shape, rate),
 )
 distribution(
     "dgen.gamma",
@@ -170,6 +178,7 @@ distribution(
     draw=lambda k: gamma_draw(0.5 * k, 0.5),
     typical=lambda k: maximum(k, 1),
     edge_mass=lambda x, k: floor_mass(x, 0.5 * k),
+    as_gamma=lambda k: (0.5 * k, 0.5),
 )
 BETA = distribution(
     "dbeta",
@@ -181,6 +190,7 @@ BETA = distribution(
     draw=beta_draw,
     typical=lambda a, b: (a + 1) / (a + b + 2),
     edge_mass=lambda x, a, b: floor_mass(x, a) + where((x >= BELOW_ONE) & (b < 1), -log(b), 0),
+    as_beta=lambda a, b: (a, b),
 )
 UNIFORM = distribution(
     "dunif",
@@ -192,6 +202,7 @@ UNIFORM = distribution(
     log_tails=lambda x, a, b: (log((x - a) / (b - a)), log((b - x) / (b - a))),
     quantile=lambda log_p, log_q, a, b: a + (b - a) * exp(log_p),
     draw=lambda a, b: a + (b - a) * draws.uniform(),
+    bounds_only=True,
 )
 distribution(
     "dpar",

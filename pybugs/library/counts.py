@@ -230,7 +230,7 @@ _PICKED = Distribution(
     draw=lambda p, a, b: where(draws.uniform() < p, a, b),
 )
 reparameterised(
-    replace(BERNOULLI, log_tails=None),
+    replace(BERNOULLI, log_tails=None, as_binomial=None),
     _PICKED.name,
     _PICKED.about,
     _PICKED.parameters,

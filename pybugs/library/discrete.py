@@ -47,6 +47,7 @@ BERNOULLI = distribution(
     log_tails=lambda x, p: (log(1 - p), log(p)),
     draw=lambda p: where((p >= 0) & (p <= 1), draws.uniform() < p, np.nan),
     typical=lambda p: p > 0,  # being present or alive contradicts no sighting
+    as_binomial=lambda p: (p, 1),
 )
 BINOMIAL = distribution(
     "dbin",
@@ -60,6 +61,7 @@ BINOMIAL = distribution(
     log_tails=lambda x, p, n: beta_tails(n - x, x + 1, 1 - p, p),
     draw=draws.binomial,
     typical=lambda p, n: where(equal(n, 1), p > 0, n * p),
+    as_binomial=lambda p, n: (p, n),
 )
 CATEGORICAL = distribution(
     "dcat",
@@ -71,6 +73,7 @@ CATEGORICAL = distribution(
     log_density=lambda x, p: [log(p.element(x)), -log(p.sum())],
     log_tails=weight_tails,
     draw=lambda p: p.call(CATEGORY).expr,
+    categorical=True,
 )
 POISSON = distribution(
     "dpois",
@@ -84,6 +87,7 @@ POISSON = distribution(
     log_tails=lambda x, m: gamma_tails(x + 1, m)[::-1],
     draw=draws.poisson,
     typical=lambda m: m + 0.49 * (m > 0),
+    as_poisson=lambda m: (m,),
 )
 NEGATIVE_BINOMIAL = distribution(
     "dnegbin",

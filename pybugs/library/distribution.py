@@ -72,6 +72,18 @@ class Distribution:
     edge_mass: Formula | None = None
     fractional: bool = False  # whether observed counts may be fractions
     proper: bool = True
+    # Traits, which the sampling rules go by. Each formula takes (*parameters).
+    location: Formula | None = None  # -> the centre and precision of each cell, or near enough
+    logged: bool = False  # whether `location` is that of log x
+    as_gamma: Formula | None = None  # -> shape and rate of the gamma distribution that it is
+    as_beta: Formula | None = None  # -> the two shapes
+    as_poisson: Formula | None = None  # -> the mean, alone in a tuple
+    as_binomial: Formula | None = None  # -> the probability and the number of trials
+    # -> adjacency, weights, numbers of neighbours and precision, as for car.normal
+    as_intrinsic_field: Formula | None = None
+    categorical: bool = False  # its values have no order, and its one parameter weighs them
+    bounds_only: bool = False  # it is flat, and its parameters are its ends
+    totals: bool = False  # it says that the node is the sum of its parameters
     # For arrays:
     rank: int = 0
     shape: Formula | None = None  # (*parameters) -> extents; raises ShapeError if they disagree
@@ -173,12 +185,13 @@ def reparameterised(
         return converted
 
     leading = {"log_density": 1, "log_tails": 1, "edge_mass": 1, "quantile": 2}
-    leading |= dict.fromkeys(("support", "draw", "typical", "shape"), 0)
+    leading |= dict.fromkeys(("support", "draw", "typical", "shape", "location"), 0)
+    leading |= dict.fromkeys(("as_gamma", "as_beta", "as_poisson", "as_binomial"), 0)
     own = {field: getattr(base, field) for field in leading}
     changed: dict[str, Any] = {
         field: converting(f, leading[field]) for field, f in own.items() if f and f is not anywhere
     }
-    changed |= {"aliases": (), "rules": (), "fits": None} | rest
+    changed |= {"aliases": (), "rules": (), "fits": None, "categorical": False} | rest
     return enter(replace(base, name=name, about=about, parameters=parameters, **changed))
 
 

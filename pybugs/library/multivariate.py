@@ -169,6 +169,7 @@ MULTIVARIATE_NORMAL = distribution(
     log_density=normal_terms,
     draw=lambda mu, precision: mu.like(mu.expr + correlated_noise(inverse(precision))),
     typical=lambda mu, precision: mu,
+    location=lambda mu, precision: (mu.expr, diagonal(precision).expr),
 )
 distribution(
     "dmnorm.vcov",

@@ -73,6 +73,7 @@ SUM = distribution(
     variadic=True,
     log_density=lambda y, *terms: require(abs(_total(*terms) - y) <= 1e-9 * (1 + abs(y))),
     function=_total,
+    totals=True,
 )
 LOG_LIKELIHOOD = distribution(
     "dloglik",

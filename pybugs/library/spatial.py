@@ -319,6 +319,8 @@ CAR_NORMAL = _summing_to_zero(
     _ADJACENCY | {"tau": POSITIVE},
     _car_normal,
     _normal_rest,
+    as_intrinsic_field=lambda *parameters: parameters,
+    location=lambda adj, weights, num, tau: (0, num.spread(tau)),
 )
 _summing_to_zero(
     "car.l1",

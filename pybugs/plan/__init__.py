@@ -1,1 +1,1 @@
-"""Which sampler updates what. Each sampler has one rule that says where it fits."""
+"""Which rules a sweep is made of, and linking their updates into it."""

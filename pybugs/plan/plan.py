@@ -1,29 +1,20 @@
-"""A whole sweep: the updates of each stage, and the program that completes a kept draw."""
+"""A whole sweep: the passes of each stage, and the program that completes a kept draw."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from pybugs.algebra.memory import KNOWN, Memory
 from pybugs.algebra.ragged import join
+from pybugs.algebra.steps import inputs_of
 from pybugs.algebra.workspace import Workspace
-from pybugs.kernels.program import Linker, bind
+from pybugs.kernels.program import Item, Linker, bind
 from pybugs.kernels.repetition import repeat
-from pybugs.plan.automatic import automatic_updates
-from pybugs.posterior.density import cells_read
-from pybugs.posterior.posterior import Posterior, Stage
-from pybugs.rules.gibbs.rule import gibbs_updates
-from pybugs.rules.rule import Update
-from pybugs.rules.smooth import nuts
-from pybugs.rules.smooth.tuner import BlockTuner
+from pybugs.plan.passes import Pass, plan_pass
+from pybugs.plan.strategy import Strategy
+from pybugs.posterior.posterior import Posterior
+from pybugs.rules.rule import AnyRule, Context, Tuner, Update
 
-# How each of the samplers that users can ask for moves inclusion indicators.
-SAMPLERS = {"auto": "clusters", "gibbs": "", "selection-paper": "paper", "selection-flips": "flips"}
-# A strategy is a sampler's name, followed by any of these.
-PLAIN = "+plain"  # without the normal block, where that loses too many digits
-INTERLEAVED = "+gibbs"  # with a Gibbs sweep after each of its own, where NUTS diverges
-JOINT = "+joint"  # with joint centring, where NUTS mixes slowly
 _FIRST_INNER_SWEEPS = 5  # below a cut, until warm-up has measured how many are needed
 
 
@@ -40,7 +31,8 @@ class InnerChain:
 class Sweep:
     """Linked programs. `enter` must run once after the unknowns were set from outside."""
 
-    strategy: str
+    strategy: Strategy
+    fired: list[frozenset[str]]  # for each pass of each stage, the rules that claimed something
     updates: list[Update]
     enter: np.ndarray
     program: np.ndarray
@@ -49,28 +41,19 @@ class Sweep:
     earlier_divergences: int  # a cell: how many there were before the chain took up this sweep
 
     @property
-    def blocks(self) -> list[BlockTuner]:
-        return [update.tuner for update in self.updates if isinstance(update.tuner, BlockTuner)]
-
-    @property
-    def leapfrog_cost(self) -> int:
-        return sum(block.sampler.leapfrog_cost for block in self.blocks)
+    def tuners(self) -> list[Tuner]:
+        return [update.tuner for update in self.updates if update.tuner]
 
     @property
     def checks(self) -> list[int]:
         return [cell for update in self.updates for cell in update.checks]
 
-    def is_accurate(self, state: np.ndarray) -> bool:
-        """Whether its densities can be evaluated where the chain stands, and to enough digits."""
-        finite = all(block.has_density(state) for block in self.blocks)
-        return finite and bool((state[self.checks] < 1).all())
-
     @property
     def divergence_cells(self) -> np.ndarray:
-        """Counters since warm-up. With Gibbs sweeps between, a divergence is a mere rejection."""
-        counters = [block.sampler.control[nuts.DIVERGENCES] for block in self.blocks]
-        own = [] if INTERLEAVED in self.strategy else counters
-        return np.array([self.earlier_divergences, *own], np.int64)
+        """Counters since warm-up. With a second pass, a divergence is a mere rejection."""
+        own = [cell for update in self.updates for cell in update.divergences]
+        mended = len(self.strategy.passes) > 1
+        return np.array([self.earlier_divergences, *([] if mended else own)], np.int64)
 
 
 class Plan:
@@ -84,67 +67,62 @@ class Plan:
         self.stages = posterior.stages(replace(posterior.density, space=space, families=families))
         self._definitions = Workspace(self.memory, list(posterior.space.steps))
         self._definitions.steps += [f.on(self._definitions).draw() for f in posterior.forward]
-        self._sweeps: dict[str, Sweep] = {}
+        self._sweeps: dict[Strategy, Sweep] = {}
+        self._passes: dict[tuple[int, tuple[AnyRule, ...]], Pass] = {}
 
-    def sweep(self, strategy: str) -> Sweep:
+    def sweep(self, strategy: Strategy) -> Sweep:
         if strategy not in self._sweeps:
             self._sweeps[strategy] = self._build(strategy)
         return self._sweeps[strategy]
 
     @property
-    def strategies(self) -> list[str]:
+    def strategies(self) -> list[Strategy]:
         """Those built so far, in the order that decides the layout of the state."""
         return list(self._sweeps)
 
-    def _updates(self, stage: Stage, strategy: str) -> tuple[list[Update], list[Any]]:
-        if strategy == "gibbs":
-            return gibbs_updates(stage.density, self.linker)
-        updates, refresh = automatic_updates(
-            stage.density,
-            self.linker,
-            moves=SAMPLERS[strategy.partition("+")[0]],
-            normals=PLAIN not in strategy,
-            below_cut=bool(stage.cuts),
-            interleaved=INTERLEAVED in strategy,
-            jointly=JOINT in strategy,
-        )
-        if INTERLEAVED not in strategy:
-            return updates, refresh
-        gibbs, own = gibbs_updates(stage.density, self.linker)
-        before = [item for update in updates for item in update.leave]
-        before += [*(item for update in gibbs for item in update.enter), *own]
-        after = [*(item for u in updates if not u.tuner for item in u.enter), *refresh]
-        items = [*before, *(item for update in gibbs for item in update.sweep), *after]
-        repair = Update("Gibbs as well", "NUTS diverged in warm-up", stage.density.cells, items)
-        return [*(replace(update, leave=[]) for update in updates), repair], refresh
+    def _pass(self, number: int, rules: tuple[AnyRule, ...]) -> Pass:
+        """Strategies that have a pass in common share its cells, and so what it has learnt."""
+        if (number, rules) not in self._passes:
+            stage = self.stages[number]
+            context = Context(rules, self.linker, crowded=bool(stage.cuts))
+            self._passes[number, rules] = plan_pass(stage.density, context)
+        return self._passes[number, rules]
 
-    def _build(self, strategy: str) -> Sweep:
-        everything, enter, items, inner = [], [], [], []
-        for stage in self.stages:
-            updates, refresh = self._updates(stage, strategy)
+    def _cell(self, value: float) -> int:
+        return int(self.memory.allocate(1, KNOWN, value)[0])
+
+    def _build(self, strategy: Strategy) -> Sweep:
+        updates, fired, enter, items, inner = [], [], [], [], []
+        for number, stage in enumerate(self.stages):
+            first, *later = passes = [self._pass(number, rules) for rules in strategy.passes]
+            own = first.sweep
+            for other in later:
+                own += [*first.leave, *other.enter, *other.sweep, *other.leave, *first.enter]
+            is_last = stage is self.stages[-1]
+            if not is_last:  # the next stage reads what these leave
+                own += first.leave
+            updates += [u if is_last else replace(u, leave=[]) for u in first.updates]
+            updates += [replace(u, leave=[]) for other in later for u in other.updates if u.sweep]
+            fired += [one.fired for one in passes]
             cuts = stage.density.space.schedule(stage.cuts)
-            if stage is not self.stages[-1]:  # the next stage reads what these leave
-                updates = [replace(u, sweep=[*u.sweep, *u.leave], leave=[]) for u in updates]
-            enter += [*cuts, *(item for update in updates for item in update.enter), *refresh]
-            own = [item for update in updates for item in update.sweep]
+            enter += [*cuts, *first.enter]
             if cuts:
-                length = int(self.memory.allocate(1, KNOWN, _FIRST_INNER_SWEEPS)[0])
-                inner.append(InnerChain(self.linker.program(own), length, stage.density.cells))
-                own = [*cuts, *refresh, bind(repeat, program=inner[-1].program, times=length)]
-            everything += updates
+                program, length = self.linker.program(own), self._cell(_FIRST_INNER_SWEEPS)
+                inner.append(InnerChain(program, length, stage.density.cells))
+                own = [*cuts, *first.refresh, bind(repeat, program=program, times=length)]
             items += own
-        repeats, earlier = (int(self.memory.allocate(1, KNOWN, value)[0]) for value in (1.0, 0.0))
+        repeats, earlier = self._cell(1), self._cell(0)
         program = self.linker.program(
             [bind(repeat, program=self.linker.program(items), times=repeats)]
         )
         entry = self.linker.program(enter)
-        return Sweep(strategy, everything, entry, program, repeats, inner, earlier)
+        return Sweep(strategy, fired, updates, entry, program, repeats, inner, earlier)
 
     def output(self, sweep: Sweep, cells: np.ndarray) -> np.ndarray:
         """The program that makes these cells current after a sweep, simulating where it must."""
         steps = self._definitions.needed_for(cells)
-        wanted = self.memory.mask(join([cells, cells_read(steps)]))
-        leave: list[Any] = []
+        wanted = self.memory.mask(join([cells, inputs_of(steps)]))
+        leave: list[Item] = []
         needed = False
         for update in reversed(sweep.updates):  # each may read what earlier ones leave
             needed = needed or bool(update.leave and wanted[update.cells].any())

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 
@@ -13,12 +12,13 @@ from pybugs.algebra.steps import Cut, Plate, Share, Term
 from pybugs.algebra.tensor import Tensor
 from pybugs.algebra.traverse import reads, take
 from pybugs.algebra.workspace import Workspace
+from pybugs.kernels.program import Invocation, Item
 from pybugs.posterior.density import Density, cells_read
 
 
 @dataclass(frozen=True)
 class Collapse:
-    """The lists hold items for `Linker.program`.
+    """Some nodes, integrated out.
 
     Where the integral has no formula, the density gains `Share` terms that add to a table. `clear`
     resets the table, `value` returns the log of the integral, and `slopes` then writes its
@@ -29,12 +29,18 @@ class Collapse:
     why: str
     cells: np.ndarray
     density: Density  # without those cells
-    redraw: list[Any]
-    enter: list[Any] = field(default_factory=list)  # puts the unknowns in the form that it needs
-    clear: list[Any] = field(default_factory=list)
-    value: list[Any] = field(default_factory=list)
-    slopes: list[Any] = field(default_factory=list)
+    redraw: list[Item]
+    enter: list[Item] = field(default_factory=list)  # puts the unknowns in the form that it needs
+    clear: list[Item] = field(default_factory=list)
+    value: list[Item] = field(default_factory=list)
+    slopes: list[Item] = field(default_factory=list)
     checks: np.ndarray = field(default_factory=lambda: join([]))  # above 1 if digits were lost
+    log_constant: float = 0.0  # of the integral, which `density` and `value` leave out
+
+    @property
+    def cost(self) -> float:
+        """The counted work that `value` adds to an evaluation of the density."""
+        return sum(item.cost for item in self.value if isinstance(item, Invocation))
 
 
 def leaves_among(term: Term, marked: np.ndarray) -> list[Expr]:
@@ -62,10 +68,10 @@ def summed_by(space: Workspace, groups: np.ndarray, count: int, expr: Expr) -> E
     return Tensor(space, take(expr, order), count, (sizes,)).sum() if len(groups) else const(0.0)
 
 
-def with_inputs(space: Workspace, draws: Sequence[Plate]) -> list[Any]:
-    """Items that compute all that the draws read, and then make them."""
+def with_inputs(space: Workspace, steps: Sequence[Plate]) -> list[Item]:
+    """Items that compute all that the steps read, and then run them."""
     plain = [step for step in space.steps if not isinstance(step, Cut)]
-    return [*space.schedule(space.needed_by(draws, plain)), *draws]
+    return [*space.schedule(space.needed_by(steps, plain)), *steps]
 
 
 def rewritten(density: Density, space: Workspace, cells: np.ndarray, terms: list[Term]) -> Density:

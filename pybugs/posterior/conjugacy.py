@@ -1,24 +1,17 @@
 """Conjugacy, found from the form of the log density and not from a table of distributions."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
 from pybugs.algebra.compound import candidates, variable
-from pybugs.algebra.expr import BELOW_ONE, TINY, Expr, const, load, slope
+from pybugs.algebra.expr import BELOW_ONE, TINY
 from pybugs.algebra.linear import LOG, LOG_REST, ONE, SQUARE, X, expansion
 from pybugs.algebra.logic import TRUTH, where
-from pybugs.algebra.matrices import LOG_DET
 from pybugs.algebra.ragged import join
-from pybugs.algebra.steps import Call, Plate, Term
-from pybugs.algebra.tensor import transpose
+from pybugs.algebra.steps import Term
 from pybugs.algebra.traverse import reads, substitute
-from pybugs.graph import Family
 from pybugs.graph.family import Edge
-from pybugs.kernels.emit import Output
-from pybugs.kernels.program import Loop
-from pybugs.library.multivariate import dirichlet_draw, wishart_draw
 from pybugs.posterior.density import Density, cells_read
 
 _BITS = {ONE: 0, X: 1, SQUARE: 2, LOG: 4, LOG_REST: 8}
@@ -67,57 +60,3 @@ def _forms(term: Term, asked: np.ndarray) -> Iterator[tuple[np.ndarray, int]]:
             either = {other: where(variable(TRUTH), x, variable(other.range)) for other in group}
             found = expansion(substitute(term.expr, either), x)
         yield own % len(asked), _OTHER if found is None else sum(_BITS[basis] for basis in found)
-
-
-def exact_array_draw(density: Density, family: Family) -> list[Any] | None:
-    """Items that draw Dirichlet or Wishart nodes from their full conditional, if it is one.
-
-    The coefficients of log x, or of x and log det x, are summed into the mirror of those cells.
-    """
-    space, simplex = density.space.fork(), family.distribution.geometry == "simplex"
-    family, (steps, terms) = family.on(space), density.touching(family.cells)
-    nodes = set(zip(family.owner.tolist(), family.layout.sizes.tolist()))
-    for step in steps:
-        if simplex or not isinstance(step, Call) or step.function is not LOG_DET:
-            return None
-        if not nodes.issuperset(map(tuple, step.table[:, :2].tolist())):
-            return None
-    determinants = np.concatenate([np.zeros((0, 4), np.int64), *(step.table for step in steps)])
-    cells = join([family.cells, determinants[:, 2]])
-    sums = _coefficient_sums(terms, space.memory.mask(cells), LOG if simplex else X)
-    if sums is None:
-        return None
-    before, summed = len(space.steps), family.layout.like(slope(family.cells))
-    if simplex:
-        unknown = np.isin(family.cells, family.writes()[1])
-        drawn = dirichlet_draw(summed.like((summed.expr + 1) * unknown))
-    else:
-        power = slope(determinants[:, 2])
-        powers = space.memory.allocate(family.count)
-        order = np.argsort(family.owner)
-        node = order[np.searchsorted(family.owner[order], determinants[:, 0])]
-        sums += [
-            Plate(powers, const(0.0)),
-            Loop([Output(power, load(powers[node]), adds=True)], len(node)),
-        ]
-        scale = summed.like(-summed.expr - transpose(summed).expr)
-        drawn = wishart_draw(scale, 2 * load(powers) + (family.layout.shape[0] + 1.0))
-    clear = Loop([Output(const(0.0), load(cells), mirrored=True)], len(cells))
-    return [clear, *sums, *space.steps[before:], Plate(family.cells, drawn.expr)]
-
-
-def _coefficient_sums(terms: list[Term], ours: np.ndarray, basis: str) -> list[Any] | None:
-    loops: list[Any] = []
-    for term in (term for term in terms if not isinstance(term, Edge)):
-
-        def leaves(expr: Expr, count: int = term.count) -> list[Expr]:
-            return [leaf for leaf in reads(expr) if ours[candidates(leaf, count)[1]].any()]
-
-        outputs = []
-        for leaf in leaves(term.expr):
-            found = expansion(term.expr, leaf)
-            if found is None or found.keys() - {ONE} != {basis} or leaves(found[basis]):
-                return None
-            outputs.append(Output(found[basis], leaf, adds=True, mirrored=True))
-        loops.append(Loop(outputs, term.count))
-    return loops

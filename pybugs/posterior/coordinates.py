@@ -1,6 +1,6 @@
 """Free real coordinates for bounded cells, simplexes and positive definite matrices."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -19,7 +19,7 @@ from pybugs.algebra.workspace import Workspace
 from pybugs.graph import Family
 from pybugs.graph.family import Edge
 from pybugs.library.distribution import Bounds
-from pybugs.posterior.density import Density, rows_of
+from pybugs.posterior.density import Density, cells_written, rows_of
 
 
 def fixed_ends(memory: Memory, cells: np.ndarray) -> Bounds:
@@ -47,6 +47,13 @@ class Learner:
         return join([plates[k].target for k in range(3) for plates in self.probes])
 
 
+def teach(learners: Sequence[Learner], state: np.ndarray, figures: np.ndarray) -> None:
+    """`figures` has a row for each draw, which begins with all the learners' probed cells."""
+    ends = np.cumsum([len(one.probed) for one in learners])
+    for one, own in zip(learners, np.split(figures, ends, axis=1)):
+        one.learn(state, *np.split(own, 3, axis=1))
+
+
 @dataclass
 class Coordinates:
     """New unknowns, of which some old ones become functions."""
@@ -57,9 +64,15 @@ class Coordinates:
     old: list[np.ndarray] = field(default_factory=list)
     new: list[np.ndarray] = field(default_factory=list)
     jacobians: list[Term] = field(default_factory=list)
+    barred: np.ndarray = field(default_factory=lambda: join([]))  # no later ones may read these
 
     def __post_init__(self) -> None:
         self.inverse = Workspace(self.space.memory)
+
+    def bar(self, cells: np.ndarray) -> None:
+        """Keep the coordinates that are added from now on from depending on these cells."""
+        below = cells_written(self.space.affected_by(cells, self.space.steps))
+        self.barred = join([self.barred, cells, below])
 
     def replacing(self, old: np.ndarray, count: int) -> np.ndarray:
         if len(self.reserved):
@@ -130,7 +143,8 @@ class Coordinates:
         factor = layout.like(where(on_diagonal, exp(raw), raw)).stored()
         space.steps.append(Plate(family.cells, matrix_product(factor, transpose(factor)).expr))
         weight = on_diagonal * (layout.shape[0][layout.row] - i + 1)
-        self.jacobians.append(Term(family.owner[layout.row], raw * weight))
+        jacobian = raw * weight + on_diagonal * np.log(2)
+        self.jacobians.append(Term(family.owner[layout.row], jacobian))
         given = cholesky(family.on(self.inverse).value).expr
         self.inverse.steps.append(Plate(free, take(where(on_diagonal, log(given), given), lower)))
 

@@ -44,6 +44,20 @@ class Density:
             )
         return found
 
+    def constrained_arrays(self) -> list[Family]:
+        """The simplexes and positive definite matrices among the unknowns."""
+        kinds = ("simplex", "positive definite")
+        chosen = [family for family in self.families if family.distribution.geometry in kinds]
+        return replace(self, families=chosen).unknown_families()
+
+    def two_valued(self) -> np.ndarray:
+        memory, cells = self.space.memory, np.sort(self.cells)
+        return cells[memory.integer[cells] & (memory.high[cells] == memory.low[cells] + 1)]
+
+    def around(self, cells: np.ndarray) -> Density:
+        """The density of these cells, given all others."""
+        return replace(self, cells=cells, terms=self.touching(cells)[1])
+
     def only(self, cells: np.ndarray) -> Density:
         return replace(self, cells=cells)
 

@@ -14,7 +14,7 @@ from pybugs.algebra.merge import merged
 from pybugs.algebra.ragged import join
 from pybugs.algebra.steps import Call, Recursion, Share, flatten
 from pybugs.kernels.emit import Output
-from pybugs.kernels.program import Backward, Loop
+from pybugs.kernels.program import Backward, Item, Loop
 from pybugs.posterior.collapse import Collapse
 from pybugs.posterior.density import Density, cells_written, pruned
 from pybugs.posterior.repeated_rows import condensed, depending, hoisted
@@ -44,16 +44,16 @@ class Objective:
     def has_gradient(self) -> bool:
         return not any(map(lacks_gradient, flatten(self.schedule)))
 
-    def _tables(self) -> list[Any]:
+    def _tables(self) -> list[Item]:
         outputs = [(s.count, [Output(s.expr, load(s.owner), adds=True)]) for s in self.shares]
         return [*(item for one in self.collapses for item in one.clear), *_fused(outputs)]
 
-    def value(self) -> list[Any]:
+    def value(self) -> list[Item]:
         sums = _fused([(term.count, [Output(term.expr)]) for term in self.terms])
         heads = [item for collapse in self.collapses for item in collapse.value]
         return [*self.schedule, *sums, *self._tables(), *heads]
 
-    def gradient(self) -> list[Any]:
+    def gradient(self) -> list[Item]:
         clear = Loop([Output(const(0.0), load(self.moving), mirrored=True)], len(self.moving))
         heads = [item for one in self.collapses for item in (*one.value, *one.slopes)]
         sums: dict[int, list[Expr]] = {}
@@ -77,7 +77,7 @@ class Objective:
             for leaf, value in found.items()
         ]
 
-    def _backward(self, item: Any) -> list[Any]:
+    def _backward(self, item: Any) -> list[Item]:
         if isinstance(item, Recursion):
             steps = tuple(
                 (self._backward(step) or [Loop([], step.count)])[0] for step in item.steps

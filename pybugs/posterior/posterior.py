@@ -16,9 +16,7 @@ from pybugs.algebra.tensor import Tensor, concatenate
 from pybugs.algebra.traverse import evaluate, take
 from pybugs.algebra.workspace import Workspace
 from pybugs.graph import Family, Graph
-from pybugs.library.discrete import BERNOULLI
 from pybugs.library.distribution import UNBOUNDED
-from pybugs.library.relations import SUM
 from pybugs.posterior.density import Density, cells_read, cells_written, pruned, rows_of
 from pybugs.posterior.support import tightened
 
@@ -83,11 +81,11 @@ class Posterior:
             raise family.refuse(reason, int(rows[0]))
 
     def _terms(self, family: Family) -> list[Term]:
-        if family.distribution is SUM:
+        if family.distribution.totals:
             return self._fix_sum(family)
         if family.distribution.geometry == "counts":
             self._fix_total(family)
-        if family.distribution is BERNOULLI and is_truth(family.parameters[0].expr):
+        if _is_truth_of_a_test(family):
             # With ones and zeros apart, dbern(step(x)) is a plain bound on x.
             values = self.memory.value[family.cells]
             masks = values == 0, values == 1, np.isnan(values)
@@ -169,7 +167,7 @@ class Posterior:
                 reason = "is both above a cut and, through shared unknowns, below it; cut those too"
                 raise self.graph.refuse(f"{self.graph.label(cell)} {reason}", cell)
             now, left = left[~late], left[late]
-            own = replace(density, cells=now, terms=density.touching(now)[1])
+            own = density.around(now)
             above = space.affected_by(done, space.needed_by(own.terms)) if len(done) else []
             stages.append(Stage(own, above))
             done = join([done, now])
@@ -188,6 +186,11 @@ def _sum_in_runs(x: Tensor) -> Expr:
     runs = x.shaped(-(-x.sizes // width))
     sizes = np.minimum(x.sizes[runs.row] - width * runs.indices[0], width)
     return runs.like(Tensor(x.space, x.expr, runs.count, (sizes,)).sum()).sum()
+
+
+def _is_truth_of_a_test(family: Family) -> bool:
+    trials = family.trait(family.distribution.as_binomial)
+    return bool(trials) and is_truth(trials[0]) and trials[1].equals(1)
 
 
 def _connected(density: Density, cells: np.ndarray, seeds: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ import numpy as np
 
 from pybugs.algebra.memory import COMPUTED, KNOWN, UNKNOWN
 from pybugs.engine.compiled import Compiled
+from pybugs.plan.registry import SAMPLERS
 from pybugs.posterior.density import cells_written
 from pybugs.results.table import Table, Tabular
 
@@ -54,7 +55,9 @@ def outline_of(model: Compiled, sampler: str) -> Outline:
             "distributions": list(dict.fromkeys(laws)),
             "parents": list(graph.digraph.predecessors(name)),
         })  # fmt: skip
-    plans = [(u.cells, u.method, u.why) for u in model.plan.sweep(sampler).updates]
+    plans = [
+        (u.cells, u.method, u.why) for u in model.plan.sweep(SAMPLERS[sampler].strategy).updates
+    ]
     plans.append((cells_written(posterior.pivots), "subtraction", "a fixed total determines it"))
     plans.append((cells_written(posterior.forward), "forward simulation", "no data lie below it"))
     updates = [

@@ -14,13 +14,13 @@ from pybugs.algebra.ragged import groups_of, join
 from pybugs.algebra.steps import Term
 from pybugs.algebra.traverse import addends, evaluate, reads, take
 from pybugs.graph import Family
-from pybugs.library.discrete import BINOMIAL
 from pybugs.posterior.collapse import Collapse, rewritten, with_inputs
 from pybugs.posterior.coordinates import fixed_ends
 from pybugs.posterior.density import Density, cells_read, rows_of
+from pybugs.rules.rule import Rewriting
 
 
-def censored(density: Density) -> Collapse | None:
+def _censored(density: Density) -> Collapse | None:
     space, subjects = density.space.fork(), [_subject(term) for term in density.terms]
     has_children = space.memory.mask(cells_read(density.stored()))
     for term, subject in zip(density.terms, subjects):
@@ -106,7 +106,7 @@ def _with_fences(family: Family, fences: list[tuple[Term, Expr]]) -> Iterator[Fa
 
 def _has_exact_tails(family: Family) -> bool:
     entry = family.distribution
-    if entry is BINOMIAL and not family.parameters[1].expr.range.integer:
+    if (trials := family.trait(entry.as_binomial)) and not trials[1].range.integer:
         return False  # with a fractional size, the probabilities do not add up to the tails
     return bool(entry.log_tails) and entry.proper and not family.mutual
 
@@ -122,3 +122,6 @@ def _with_all_bounds(family: Family) -> list[Family]:
     limits = maximum(family.limits[0], const(ends[0])), minimum(family.limits[1], const(ends[1]))
     family = replace(family, limits=limits)
     return [family.take(rows) for rows in groups_of(2 * np.isinf(ends[0]) + np.isinf(ends[1]))]
+
+
+CENSORING = Rewriting("censoring", _censored)

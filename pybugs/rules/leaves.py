@@ -1,19 +1,21 @@
 """Conjugate leaves: gamma, beta and Dirichlet nodes, each with children of its own."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from pybugs.algebra.elementary import log, log1p
-from pybugs.algebra.expr import BELOW_ONE, TINY, Expr, add, const, wrap
+from pybugs.algebra.expr import BELOW_ONE, TINY, Expr, add, const
 from pybugs.algebra.linear import LOG, LOG_REST, ONE, X, expansion
 from pybugs.algebra.logic import times
 from pybugs.algebra.memory import UNKNOWN
 from pybugs.algebra.special import log_rising
 from pybugs.algebra.steps import Plate
 from pybugs.graph import Family
+from pybugs.graph.family import Edge
 from pybugs.library.continuous import beta_draw, gamma_draw
-from pybugs.library.distribution import UNBOUNDED, Formula
+from pybugs.library.distribution import UNBOUNDED
 from pybugs.library.multivariate import dirichlet_draw
 from pybugs.posterior.collapse import (
     Collapse,
@@ -24,46 +26,48 @@ from pybugs.posterior.collapse import (
     with_inputs,
 )
 from pybugs.posterior.density import Density, cells_read, rows_of
+from pybugs.posterior.quadratic import analyse
+from pybugs.rules.rule import Rewriting
+from pybugs.thresholds import FEWEST_LEAVES
 
-_FEWEST = 4  # nodes worth integrating out, unless the integral is a constant
-# The two parameters of the gamma or beta distribution that each of these is.
-_GAMMAS: dict[str, Formula] = {
-    "dgamma": lambda a, b: (a, b),
-    "dexp": lambda b: (1, b),
-    "dchisqr": lambda k: (0.5 * k, 0.5),
-}
-_BETAS: dict[str, Formula] = {"dbeta": lambda a, b: (a, b), "dunif": lambda a, b: (1, 1)}
+# The functions of a node that its children may depend on.
+_GAMMA, _BETA, _DIRICHLET = (LOG, X), (LOG, LOG_REST), (LOG,)
 
 
-def conjugate_leaves(density: Density, spared: np.ndarray) -> Collapse | None:
-    """One family of them. It yields to the cells `spared` if it would tie up more of those."""
-    hidden = read_indirectly(density)
-    for family in sorted(density.unknown_families(), key=lambda family: -len(family.cells)):
-        bases = _bases(family)
-        if bases and not hidden[family.cells].any():
-            if found := _integrate(density, family, bases, spared):
-                return found
+def _leaves(bases: tuple[str, ...], density: Density) -> Collapse | None:
+    """The largest family of one kind that can be integrated out."""
+    families = [family for family in density.unknown_families() if _bases(family) == bases]
+    hidden = read_indirectly(density) if families else np.zeros(0, bool)
+    for family in sorted(families, key=lambda family: -len(family.cells)):
+        if not hidden[family.cells].any() and (found := _integrate(density, family, bases)):
+            return found
     return None
 
 
 def _bases(family: Family) -> tuple[str, ...]:
-    """The functions of a node that its children may depend on; none if it does not qualify."""
-    memory, name, cells = family.space.memory, family.distribution.name, family.cells
-    if family.mutual or family.bounds != UNBOUNDED or len(family.writes()[1]) < len(cells):
+    """Those that suit the nodes' range; none if they do not qualify."""
+    memory, cells, entry = family.space.memory, family.cells, family.distribution
+    if family.mutual or len(family.writes()[1]) < len(cells) or (memory.low[cells] != TINY).any():
         return ()
-    if name == "dunif" and not all(p.expr.equals(end) for p, end in zip(family.parameters, (0, 1))):
-        return ()
-    top = np.inf if name in _GAMMAS else BELOW_ONE
-    if (memory.low[cells] != TINY).any() or (memory.high[cells] != top).any():
-        return ()
-    if name in _GAMMAS:
-        return LOG, X
-    return (LOG, LOG_REST) if name in _BETAS else (LOG,) if name == "ddirch" else ()
+    kind: tuple[str, ...]
+    if family.layout.shape:
+        kind, top = _DIRICHLET if entry.geometry == "simplex" else (), BELOW_ONE
+    else:
+        kind, top = (_GAMMA, np.inf) if memory.high[cells[0]] == np.inf else (_BETA, BELOW_ONE)
+    return kind if (memory.high[cells] == top).all() else ()
 
 
-def _integrate(
-    density: Density, family: Family, bases: tuple[str, ...], spared: np.ndarray
-) -> Collapse | None:
+def _declared_prior(family: Family, bases: tuple[str, ...]) -> list[Expr]:
+    """The prior's parameters, where a trait gives them. They keep digits that its terms lose."""
+    entry = family.distribution
+    if bases == _DIRICHLET:
+        return [family.parameters[0].expr]
+    if family.bounds != UNBOUNDED:
+        return []
+    return family.trait(entry.as_gamma if bases == _GAMMA else entry.as_beta)
+
+
+def _integrate(density: Density, family: Family, bases: tuple[str, ...]) -> Collapse | None:
     space = density.space.fork()
     family, memory = family.on(space), space.memory
     cells, ours = family.cells, memory.mask(family.cells)
@@ -72,7 +76,13 @@ def _integrate(
     position = np.zeros(memory.size, np.int64)
     position[cells] = np.arange(len(cells))
     terms, sums, tied = [], {basis: const(0.0) for basis in bases}, []
-    for term in rows_of(density.terms, [~np.isin(t.owner, family.owner) for t in density.terms]):
+    # Without declared parameters, the prior's own terms count as children of a flat prior.
+    prior = _declared_prior(family, bases)
+    others = [
+        ~(np.isin(term.owner, family.owner) & (bool(prior) or isinstance(term, Edge)))
+        for term in density.terms
+    ]
+    for term in rows_of(density.terms, others):
         leaves = leaves_among(term, ours)
         if len(leaves) > 1:
             return None
@@ -93,31 +103,40 @@ def _integrate(
             for basis, coefficient in found.items():
                 sums[basis] += summed_by(space, nodes, len(cells), coefficient)
     constant = all(x.pure for x in (*sums.values(), *(p.expr for p in family.parameters)))
-    rivals = sum(np.isin(spared, read).sum() for read in tied)
     # Discrete unknowns are better summed out themselves, or left with cheap conditionals.
     discrete = any((memory.integer[read] & (memory.kind[read] == UNKNOWN)).any() for read in tied)
-    if not constant and (family.count < _FEWEST or rivals > len(cells) or discrete):
-        return None
-    pieces, drawn = _marginal(family, *sums.values())
+    if not constant:
+        if family.count < FEWEST_LEAVES or discrete:
+            return None
+        normal = analyse(density).cells  # those that it would tie up are better integrated out
+        if sum(np.isin(normal, read).sum() for read in tied) > len(cells):
+            return None
+    flat = [const(1.0), const(0.0 if bases == _GAMMA else 1.0)]
+    pieces, drawn = _marginal(family, bases, prior or flat, list(sums.values()))
     terms += family.as_terms([*family.pieces(pieces), *family.guards("parameter")])
     redraw = with_inputs(space, [Plate(cells, drawn)])
     why = f"its children are conjugate to {family.distribution.name}"
     return Collapse("integrated out", why, cells, rewritten(density, space, cells, terms), redraw)
 
 
-def _marginal(family: Family, first: Expr, second: Expr | None = None) -> tuple[object, Expr]:
+def _marginal(
+    family: Family, bases: tuple[str, ...], prior: list[Expr], sums: list[Expr]
+) -> tuple[object, Expr]:
     """The integral over the prior, in a form that is accurate for huge shapes, and a draw."""
-    name = family.distribution.name
-    if second is None:
-        (weights,) = family.parameters
-        total = log_rising(weights.sum(), weights.like(first).sum())
-        drawn = dirichlet_draw(weights.like(weights.expr + first))
-        return [weights.like(log_rising(weights.expr, first)), -total], drawn.expr
-    a, b = map(wrap, (_GAMMAS | _BETAS)[name](*family.arguments))
-    if name in _GAMMAS:
-        integral = add(
-            log_rising(a, first), -a * log1p(-second / b), -times(first, log(b - second))
-        )
-        return integral, gamma_draw(a + first, b - second)
-    integral = log_rising(a, first) + log_rising(b, second) - log_rising(a + b, first + second)
-    return integral, beta_draw(a + first, b + second)
+    if bases == _DIRICHLET:
+        weights, counts = family.parameters[0], sums[0]
+        total = log_rising(weights.sum(), weights.like(counts).sum())
+        drawn = dirichlet_draw(weights.like(weights.expr + counts))
+        return [weights.like(log_rising(weights.expr, counts)), -total], drawn.expr
+    (a, b), (first, second) = prior, sums
+    if bases == _BETA:
+        integral = log_rising(a, first) + log_rising(b, second) - log_rising(a + b, first + second)
+        return integral, beta_draw(a + first, b + second)
+    own = -log(-second) if b.equals(0) else -a * log1p(-second / b)
+    integral = add(log_rising(a, first), own, -times(first, log(b - second)))
+    return integral, gamma_draw(a + first, b - second)
+
+
+GAMMA_LEAVES = Rewriting("gamma leaves", partial(_leaves, _GAMMA))
+BETA_LEAVES = Rewriting("beta leaves", partial(_leaves, _BETA))
+DIRICHLET_LEAVES = Rewriting("Dirichlet leaves", partial(_leaves, _DIRICHLET))

@@ -16,11 +16,13 @@ from pybugs.algebra.steps import Call, Plate, Term
 from pybugs.algebra.tensor import Tensor
 from pybugs.algebra.traverse import rewrite
 from pybugs.algebra.workspace import Workspace
+from pybugs.kernels.program import Item
 from pybugs.posterior.collapse import Collapse
 from pybugs.posterior.density import Density, cells_read, rows_of
+from pybugs.rules.rule import Integrating
 
 
-def sorted_symmetry(density: Density) -> Collapse | None:
+def _sorted_symmetry(density: Density) -> Collapse | None:
     stored, memory = density.stored(), density.space.memory
     for call in (step for step in stored if isinstance(step, Call) and step.function is ORDER):
         cells, positions = call.reads()[1], call.writes()[1]
@@ -81,9 +83,12 @@ def _without_sorted(expr: Expr, cells: np.ndarray, positions: np.ndarray) -> Exp
     return rewrite(expr, hide)
 
 
-def _rearranged(density: Density, cells: np.ndarray, keys: Expr) -> list[Plate]:
+def _rearranged(density: Density, cells: np.ndarray, keys: Expr) -> list[Item]:
     """Items that put the cells in the order of the keys."""
     space, count = Workspace(density.space.memory), len(cells)
     positions = order(Tensor(space, keys, 1).shaped(count).stored())
     moved = space.store(pick(cells[0], (1,), (positions.expr, const(count))), count)
     return [*space.steps, Plate(cells, load(moved))]
+
+
+ORDERING = Integrating("ordering", _sorted_symmetry)

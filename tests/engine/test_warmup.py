@@ -16,7 +16,7 @@ def test_warm_up_finds_that_a_spline_needs_joint_centring():
     y = np.random.default_rng(1).poisson(np.exp(3 + 0.3 * np.sin(4 * x)))
     data = {"x": x, "y": y, "Z": np.maximum(x[:, None] - np.arange(1, 16) / 16, 0)}
     fit = pybugs.run(text, data, draws=1000, seed=1, quiet=True)
-    assert fit.converged and "+joint" in fit.record.layout.strategy
+    assert fit.converged and "joint centring" in fit.record.layout.strategy
     unbroken = pybugs.run(text, data, draws=1100, seed=1, quiet=True)
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(fit)).extend(100)["sd"], unbroken["sd"])
 

@@ -8,7 +8,9 @@ import simulate
 import pybugs
 from pybugs.kernels.state import gradient_of, new_state
 from pybugs.native import run
+from pybugs.plan.registry import JOINT_CENTRING, SAMPLERS
 
+AUTO = SAMPLERS["auto"].strategy
 FIELD = """model {
   for (i in 1:5) { y[i] ~ dpois(exp(a + b[i])) }
   b[1:5] ~ car.normal(adj[], weights[], num[], tau)
@@ -31,19 +33,20 @@ CASES = [
     [*((case.text, case.data) for case in CASES), (FIELD, AREAS)],
     ids=[*(case.name for case in CASES), "field"],
 )
-@pytest.mark.parametrize("strategy", ["auto", "auto+joint"])
+@pytest.mark.parametrize("strategy", [AUTO, AUTO.adding(JOINT_CENTRING)], ids=["auto", "joint"])
 def test_the_gradient_is_that_of_the_density(text, data, strategy):
     model, rng = pybugs.Model(text, data), np.random.default_rng(1)
     sweep = model.plan.sweep(strategy)
     model.plan.linker.link()
     state = new_state(model.plan.memory, rng.bit_generator)
     state[model.starts.cells] = model.starts.find({}, rng)
-    (tuner,) = sweep.blocks
+    (tuner,) = sweep.tuners
     for learner in tuner.learners:
         first, second, third = rng.uniform(0.1, 0.5, (3, 10, len(learner.probed) // 3))
         learner.learn(state, first, second, -third if learner.joint else third)
     start = state[tuner.watched]
     run(state, sweep.enter)
+    run(state, tuner.locate)
     run(state, tuner.publish)
     # There and back again; the rule for `sort` puts its cells in order on the way.
     np.testing.assert_allclose(np.sort(state[tuner.watched]), np.sort(start), 1e-6, 1e-9)

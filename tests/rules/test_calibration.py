@@ -8,7 +8,7 @@ from scipy import stats
 
 import pybugs
 from pybugs.rules.centring import effects
-from pybugs.rules.gibbs import conjugate, rule
+from pybugs.rules.gibbs import conjugate
 
 SETS = 40
 LEVEL = 1e-4
@@ -82,17 +82,17 @@ def test_ranks_are_uniform_under_joint_centring(jointly):
 
 
 def test_a_lost_jacobian_is_caught(monkeypatch):
-    standardise = effects._standardise
+    standardise = effects.Effects.standardise
 
-    def without_jacobian(coordinates, *rest):
-        value = standardise(coordinates, *rest)
-        coordinates.jacobians.pop()
+    def without_jacobian(self, *rest):
+        value = standardise(self, *rest)
+        self.coordinates.jacobians.pop()
         return value
 
-    monkeypatch.setattr(effects, "_standardise", without_jacobian)
+    monkeypatch.setattr(effects.Effects, "standardise", without_jacobian)
     assert smallest_p_value(*MODELS["centring, NUTS and slices"], "auto") < LEVEL
 
 
 def test_false_conjugacy_is_caught(monkeypatch):
-    monkeypatch.setitem(rule._CONJUGATE, "normal", conjugate.betas)
+    monkeypatch.setitem(conjugate._DRAWS, "normal", conjugate.betas)
     assert smallest_p_value(*MODELS["normal block, conjugate normal and gamma"], "gibbs") < LEVEL

@@ -3,7 +3,6 @@
 import numpy as np
 
 from pybugs.engine.starting.guesses import POOR, Guesses, Trial
-from pybugs.library.discrete import CATEGORICAL
 from pybugs.posterior.density import cells_written
 
 _REACH = 0.75  # of the way from a typical value to the nearest bound
@@ -76,9 +75,7 @@ def _shrunk(guesses: Guesses, trial: Trial, central: Trial) -> Trial:
 
 def _in_first_states(guesses: Guesses, trial: Trial) -> Trial:
     """The last state of a chain is mostly dead, which later sightings contradict."""
-    categories = cells_written(
-        [f for f in guesses.density.families if f.distribution is CATEGORICAL]
-    )
+    categories = cells_written([f for f in guesses.density.families if f.distribution.categorical])
     chosen = np.isin(guesses.cells, categories) & guesses.above(trial.broken)
     if not chosen.any():
         return trial

@@ -7,15 +7,13 @@ from pybugs.algebra.expr import TINY, Expr, wrap
 from pybugs.algebra.logic import clip, equal, maximum, minimum, where
 from pybugs.algebra.tensor import Tensor
 from pybugs.graph import Family
-from pybugs.library.continuous import UNIFORM
-from pybugs.library.discrete import CATEGORICAL
 
 
 def guess(family: Family, noise: Expr, given: Expr) -> Expr:
     """For each cell, the given value unless that is NaN. Noise lies within ±1."""
     memory, entry, layout = family.space.memory, family.distribution, family.layout
     low, high = wrap(memory.low[family.cells]), wrap(memory.high[family.cells])
-    ends = [] if family.mutual and entry is UNIFORM else [entry.ends(family.arguments)]
+    ends = [] if family.mutual and entry.bounds_only else [entry.ends(family.arguments)]
     for first, last in [*ends, *([] if family.mutual else [family.bounds])]:
         low, high = maximum(low, layout.spread(first)), minimum(high, layout.spread(last))
     centre = entry.typical(*family.arguments) if entry.typical else math.nan
@@ -26,7 +24,7 @@ def guess(family: Family, noise: Expr, given: Expr) -> Expr:
         return weights.expr / layout.spread(weights.sum())
     if entry.geometry == "positive definite":
         value = centre * exp(noise)
-    elif entry is CATEGORICAL:
+    elif entry.categorical:
         value = _category_near(family.parameters[0], _anywhere(noise, low, high))
     elif entry.geometry == "counts":
         value = _count_near(centre, wrap(0), low, high)

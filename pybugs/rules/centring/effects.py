@@ -1,4 +1,4 @@
-"""Coordinates for a block: bounds that depend on other unknowns, and learnt centring.
+"""Learnt centring of random effects.
 
 A random effect with prior mean m and precision t is written as
 
@@ -9,170 +9,126 @@ below x. I = 0 is the non-centred form and a large I the centred one; in between
 standard normal along the whole funnel. Any I and h give the same posterior.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
 from pybugs.algebra.elementary import exp, log
-from pybugs.algebra.expr import TINY, Expr, Range, load, wrap
-from pybugs.algebra.linear import limits
-from pybugs.algebra.logic import maximum, minimum
+from pybugs.algebra.expr import TINY, Expr, Range, const, load
+from pybugs.algebra.linear import ONE, SQUARE, X, expansion, limits
 from pybugs.algebra.memory import UNKNOWN
-from pybugs.algebra.ragged import groups_of, join
-from pybugs.algebra.steps import Plate, Share, Term, cells_read
-from pybugs.algebra.tensor import diagonal
-from pybugs.algebra.traverse import take, take_all
+from pybugs.algebra.ragged import join
+from pybugs.algebra.steps import Plate, Term, cells_read
+from pybugs.algebra.traverse import take_all
+from pybugs.algebra.workspace import Workspace
 from pybugs.graph import Family
-from pybugs.posterior.coordinates import Coordinates, Learner, fixed_ends
-from pybugs.posterior.density import Density, cells_written
-from pybugs.rules.centring.joint import centre_jointly
-from pybugs.rules.centring.spatial import spectra
-from pybugs.rules.smooth.adaptation import fit_information
-
-# The mean and precision of each cell, or near enough, from a family's arguments.
-_LOCATIONS: dict[str, Callable[..., tuple[Any, Any]]] = {
-    "dnorm": lambda x, mu, tau: (mu, tau),
-    "dlnorm": lambda x, mu, tau: (mu, tau),
-    "dt": lambda x, mu, tau, k: (mu, tau),
-    "dlogis": lambda x, mu, tau: (mu, 0.3 * tau * tau),
-    "ddexp": lambda x, mu, tau: (mu, 0.5 * tau * tau),
-    "dmnorm": lambda x, mu, precision: (mu.expr, diagonal(precision).expr),
-    "car.normal": lambda x, adj, weights, num, tau: (0, x.spread(tau)),
-}
+from pybugs.posterior.coordinates import Coordinates, Learner
+from pybugs.posterior.density import Density
+from pybugs.rules.rule import Centring
 
 
 @dataclass
 class Effects:
-    """The cells that have learnt centring."""
+    """Cells that have learnt centring."""
 
+    coordinates: Coordinates
     information: list[np.ndarray] = field(default_factory=list)
     pull: list[np.ndarray] = field(default_factory=list)
     probes: list[tuple[Plate, ...]] = field(default_factory=list)  # store x, m and t
 
-    def learner(self) -> Learner:
+    def standardise(self, cells: np.ndarray, x: Expr, mean: Expr, precision: Expr) -> Expr:
+        """Put new coordinates in place of `cells`, from which x is computed. Returns x in those."""
+        coordinates, count = self.coordinates, len(cells)
+        memory = coordinates.space.memory
+        information, pull = (memory.allocate(count, UNKNOWN, 0.0) for _ in range(2))
+        memory.set_range(information, Range(0.0))
+        memory.set_range(pull, Range())
+        free, total = coordinates.replacing(cells, count), precision + memory.read(information)
+        spread = total**-0.5
+        centre = (precision * mean + memory.read(pull)) * spread * spread
+        coordinates.inverse.steps.append(Plate(free, (x - centre) * total**0.5))
+        coordinates.jacobians.append(Term(cells, -0.5 * log(total)))
+        self.information.append(information)
+        self.pull.append(pull)
+        self.probes.append(tuple(Plate(memory.allocate(count), e) for e in (x, mean, precision)))
+        return centre + spread * memory.read(free)
+
+    def learner(self) -> Learner | None:
         cells = join(self.information), join(self.pull)
 
         def learn(state: np.ndarray, *probed: np.ndarray) -> None:
             if len(probed[0]) > 4:
                 state[cells[0]], state[cells[1]] = fit_information(*probed)
 
-        return Learner(len(cells[0]), self.probes, learn)
+        return Learner(len(cells[0]), self.probes, learn) if self.probes else None
 
 
-def block_coordinates(
-    density: Density, cells: np.ndarray, gone: np.ndarray, jointly: bool = False
-) -> tuple[Coordinates, list[Learner]]:
-    """Coordinates side by side for the cells. None reads a cell in `gone`, which is summed out."""
-    space = density.space.fork()
-    reserved = space.memory.allocate(len(cells) + 3, UNKNOWN, 0.0)  # NUTS pads to a multiple of 4
-    coordinates, effects = Coordinates(space, reserved), Effects()
-    unusable = join([gone, cells_written(space.affected_by(gone, space.steps))])
-    # A cell that a total determines may depend on its own children, which would close a cycle.
-    owners = join([family.cells for family in density.families])
-    pivots = np.intersect1d(owners, cells_written(space.steps))
-    unusable = join([unusable, pivots, cells_written(space.affected_by(pivots, space.steps))])
-    learners = []
-    if jointly and (joint := centre_jointly(density.only(cells), coordinates)):
-        learners.append(joint)
-        own = join(coordinates.old)
-        unusable = join([unusable, own, cells_written(space.affected_by(own, space.steps))])
+def unbounded_families(density: Density) -> list[Family]:
+    """The unknown nodes, but for those whose own terms bound them by other unknowns."""
     bounded = join(
         [t.owner for t in density.terms for x in limits(t.expr) if (x.leaf.data == t.owner).any()]
     )
-    for family in density.only(cells).unknown_families():
-        if family.distribution.geometry in ("simplex", "positive definite"):
-            coordinates.add_arrays(family)
-        elif family.distribution.name in _LOCATIONS and not np.isin(family.owner, bounded).any():
-            _centre(family.on(space), coordinates, effects, unusable)
-    _bound(density, coordinates, np.setdiff1d(cells, join(coordinates.old)), unusable)
-    return coordinates, [*learners, *[effects.learner()] * bool(effects.probes)]
+    return [f for f in density.unknown_families() if not np.isin(f.owner, bounded).any()]
 
 
-def _centre(
-    family: Family, coordinates: Coordinates, effects: Effects, unusable: np.ndarray
-) -> None:
-    space, name = coordinates.space, family.distribution.name
-    if name == "car.normal" and _is_clear_of(family, unusable):
-        for spectrum in spectra(family):
-            seen = spectrum.components(coordinates.inverse)
-            x = _standardise(
-                coordinates, effects, spectrum.cells, seen, wrap(0), spectrum.precision
-            )
-            space.steps.append(Plate(spectrum.cells, spectrum.field(space, x)))
-    memory, cells, logged = space.memory, family.cells, name == "dlnorm"
-    mean, precision = map(wrap, _LOCATIONS[name](family.layout, *family.arguments))
-    fits = (memory.kind[cells] == UNKNOWN) & (memory.high[cells] == np.inf)
-    fits &= memory.low[cells] == (TINY if logged else -np.inf)
-    fits &= ~memory.known_rows(mean + precision, len(cells)) & ~np.isin(
-        cells, join(coordinates.old)
-    )
-    rows, read = cells_read(len(cells), mean, precision)
-    fits[rows[np.isin(read, unusable)]] = False
-    if fits.any():
-        cells, prior = cells[fits], take_all([mean, precision], np.flatnonzero(fits))
-        x = _standardise(
-            coordinates, effects, cells, log(load(cells)) if logged else load(cells), *prior
-        )
-        space.steps.append(Plate(cells, exp(x) if logged else x))
-        coordinates.jacobians += [Term(cells, x)] * logged
+def _centre_effects(density: Density, coordinates: Coordinates) -> Learner | None:
+    effects, space = Effects(coordinates), coordinates.space
+    for family in unbounded_families(density):
+        memory, cells, logged = space.memory, family.cells, family.distribution.logged
+        fits = (memory.kind[cells] == UNKNOWN) & (memory.high[cells] == np.inf)
+        fits &= memory.low[cells] == (TINY if logged else -np.inf)
+        fits &= ~np.isin(cells, join(coordinates.old))
+        if not fits.any() or not (prior := _location(family.on(space))):
+            continue
+        fits &= ~memory.known_rows(prior[0] + prior[1], len(cells))
+        rows, read = cells_read(len(cells), *prior)
+        fits[rows[np.isin(read, coordinates.barred)]] = False
+        if fits.any():
+            cells, prior = cells[fits], take_all(prior, np.flatnonzero(fits))
+            x = effects.standardise(cells, log(load(cells)) if logged else load(cells), *prior)
+            space.steps.append(Plate(cells, exp(x) if logged else x))
+            if logged:
+                coordinates.jacobians.append(Term(cells, x))
+    return effects.learner()
 
 
-def _is_clear_of(family: Family, cells: np.ndarray) -> bool:
-    return not np.isin(join([family.cells, family.reads()[1]]), cells).any()
+def _location(family: Family) -> list[Expr]:
+    """Each cell's prior mean and precision, from a trait or from a quadratic log density."""
+    if family.distribution.location or family.layout.shape:
+        return family.trait(family.distribution.location)
+    scratch = Workspace(family.space.memory)
+    pieces = family.on(scratch).densities()
+    if len(pieces) != 1 or pieces[0].shape or scratch.steps:
+        return []
+    powers = expansion(pieces[0].expr, family.value.expr) or {}
+    if SQUARE not in powers or powers.keys() - {ONE, X, SQUARE}:
+        return []
+    precision = -2 * powers[SQUARE]
+    return [powers.get(X, const(0.0)) / precision, precision]
 
 
-def _standardise(
-    coordinates: Coordinates,
-    effects: Effects,
-    cells: np.ndarray,
-    seen: Expr,
-    mean: Expr,
-    precision: Expr,
-) -> Expr:
-    """New coordinates in place of `cells`, from which `seen` is computed; returns it in those."""
-    memory, count = coordinates.space.memory, len(cells)
-    information, pull = (memory.allocate(count, UNKNOWN, 0.0) for _ in range(2))
-    memory.set_range(information, Range(0.0))
-    memory.set_range(pull, Range())
-    free, total = coordinates.replacing(cells, count), precision + memory.read(information)
-    spread = total**-0.5
-    centre = (precision * mean + memory.read(pull)) * spread * spread
-    coordinates.inverse.steps.append(Plate(free, (seen - centre) * total**0.5))
-    coordinates.jacobians.append(Term(cells, -0.5 * log(total)))
-    effects.information.append(information)
-    effects.pull.append(pull)
-    effects.probes.append(tuple(Plate(memory.allocate(count), e) for e in (seen, mean, precision)))
-    return centre + spread * memory.read(free)
+EFFECT_CENTRING = Centring("learnt centring", _centre_effects)
 
 
-def _bound(
-    density: Density, coordinates: Coordinates, cells: np.ndarray, unusable: np.ndarray
-) -> None:
-    """A node's own guards give its bounds; of mutual ones, those set by earlier cells."""
-    memory = density.space.memory
-    ours, barred = memory.mask(cells), memory.mask(unusable)
-    mutual = memory.mask(join([family.cells for family in density.families if family.mutual]))
-    late = memory.mask(join([cells_written(density.space.steps), *coordinates.old]))
-    found: list[Expr] = []
-    source, position = np.full((2, len(cells)), -1), np.zeros((2, len(cells)), np.int64)
-    for term in (term for term in density.terms if not isinstance(term, Share)):
-        for limit in limits(term.expr):
-            own = np.broadcast_to(limit.leaf.data, term.count)
-            fits = ours[own] & (own == term.owner) & ~memory.known_rows(limit.bound, term.count)
-            rows, read = cells_read(term.count, limit.bound)
-            later = ((read >= own[rows]) & (memory.kind[read] == UNKNOWN)) | late[read]
-            fits[rows[barred[read] | (mutual[own[rows]] & later)]] = False
-            side = int(limit.is_lower)
-            at = np.searchsorted(cells, own[fits])
-            source[side, at], position[side, at] = len(found), np.flatnonzero(fits)
-            found.append(limit.bound)
-    for group in groups_of(source[0] * (len(found) + 1) + source[1]):
-        own = cells[group]
-        low, high = fixed_ends(memory, own)
-        if source[1, group[0]] >= 0:
-            low = maximum(low, take(found[source[1, group[0]]], position[1, group]))
-        if source[0, group[0]] >= 0:
-            high = minimum(high, take(found[source[0, group[0]]], position[0, group]))
-        coordinates.add_scalars(own, (low, high))
+def fit_information(
+    x: np.ndarray, mean: np.ndarray, precision: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each random effect, the normal pseudo-observation that stands for all evidence below it.
+
+    Returns its precision and that times its value, by maximum likelihood of x given the prior's
+    mean and precision in each draw.
+    """
+    typical = np.median(precision, axis=0)
+    with np.errstate(all="ignore"):
+        information = np.maximum(1 / (x.var(axis=0) + 1e-12 / typical) - typical, 0)
+        for last in [False] * 6 + [True]:
+            variance = 1 / (precision + information)
+            gap = x - precision * mean * variance
+            pull = gap.sum(axis=0) / variance.sum(axis=0)
+            if not last:
+                excess = (variance - np.square(gap - pull * variance)).sum(axis=0)
+                step = excess / np.square(variance).sum(axis=0)
+                total = information + typical
+                information = np.maximum(information + np.clip(step, -0.7 * total, 3 * total), 0)
+    usable = np.isfinite(information) & np.isfinite(pull)
+    return np.where(usable, information, 0), np.where(usable, pull, 0)

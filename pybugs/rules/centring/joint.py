@@ -22,13 +22,14 @@ from pybugs.posterior.density import Density
 from pybugs.posterior.quadratic import Curve, Product, analyse
 from pybugs.rules.centring import transport
 from pybugs.rules.normal.precision import Precision, precision_of
+from pybugs.rules.rule import Centring
 from pybugs.solvers.closure import Closure
 
 _MOST_SUMMANDS = 20_000_000  # that pseudo-observations add to M
 _STEP = 1e-3  # of the differences that give a curve's slope and curvature
 
 
-def centre_jointly(density: Density, coordinates: Coordinates) -> Learner | None:
+def _centre_jointly(density: Density, coordinates: Coordinates) -> Learner | None:
     found, memory = analyse(density, curves=True), density.space.memory
     curves = found.curves
     summands = sum(curve.count * len(curve.form) ** 2 / 2 for curve in curves)
@@ -49,6 +50,7 @@ def centre_jointly(density: Density, coordinates: Coordinates) -> Learner | None
     coordinates.jacobians.append(Term(cells[:1], -0.5 * load(given[-1])))
     noise = matrix.applied(coordinates.inverse, cells, transport.to_noise)
     coordinates.inverse.steps.append(Plate(free, load(noise[:-2])))
+    coordinates.bar(cells)
 
     def learn(state: np.ndarray, at: np.ndarray, slope: np.ndarray, curvature: np.ndarray) -> None:
         if len(at):
@@ -112,3 +114,6 @@ class _Matrix:
         parts = (self._entries(space), self.size), (load(cells), count)
         inputs = concatenate([Tensor(space, expr, 1).shaped(size) for expr, size in parts])
         return inputs.call(function, count + 2).cells()
+
+
+JOINT_CENTRING = Centring("joint centring", _centre_jointly)

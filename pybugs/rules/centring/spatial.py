@@ -8,14 +8,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pybugs.algebra.expr import Expr, Range, load
+from pybugs.algebra.expr import Expr, Range, const, load
 from pybugs.algebra.memory import KNOWN
-from pybugs.algebra.steps import ArrayFunction
+from pybugs.algebra.ragged import join
+from pybugs.algebra.steps import ArrayFunction, Plate
 from pybugs.algebra.tensor import Tensor, concatenate
 from pybugs.algebra.workspace import Workspace
 from pybugs.graph import Family
 from pybugs.library.spatial import Neighbours
 from pybugs.native import Cells, State, mirror, routine, shift
+from pybugs.posterior.coordinates import Coordinates, Learner
+from pybugs.posterior.density import Density
+from pybugs.rules.centring.effects import Effects, unbounded_families
+from pybugs.rules.rule import Centring
 from pybugs.rules.smooth.nuts import dot
 
 _MOST_AREAS = 1200  # the rotation is a dense matrix
@@ -75,11 +80,12 @@ class Spectrum:
         return self._apply(_COMBINE, space, components)
 
 
-def spectra(family: Family) -> list[Spectrum]:
-    """One for each `car.normal` node that is small enough and has fixed weights."""
+def _spectra(family: Family) -> list[Spectrum]:
+    """One for each node that is small enough and has fixed weights."""
     found = []
     for node in (family.take(np.array([row])) for row in range(family.count)):
-        adj, weights, num, tau = node.arguments
+        assert node.distribution.as_intrinsic_field
+        adj, weights, num, tau = node.distribution.as_intrinsic_field(*node.arguments)
         graph, size = Neighbours.of(adj, num), num.count
         if weights.expr.op != "const" or not 1 < size <= _MOST_AREAS:
             continue
@@ -93,3 +99,23 @@ def spectra(family: Family) -> list[Spectrum]:
             address = family.space.memory.allocate(vectors.size, KNOWN, vectors.T.ravel())[0]
             found.append(Spectrum(node.cells[linked], tau * values, int(address)))
     return found
+
+
+def _centre_fields(density: Density, coordinates: Coordinates) -> Learner | None:
+    if not any(family.distribution.as_intrinsic_field for family in density.families):
+        return None
+    effects, space = Effects(coordinates), coordinates.space
+    for family in unbounded_families(density):
+        involved = join([family.cells, family.reads()[1]])
+        if (
+            family.distribution.as_intrinsic_field
+            and not np.isin(involved, coordinates.barred).any()
+        ):
+            for spectrum in _spectra(family.on(space)):
+                seen = spectrum.components(coordinates.inverse)
+                x = effects.standardise(spectrum.cells, seen, const(0.0), spectrum.precision)
+                space.steps.append(Plate(spectrum.cells, spectrum.field(space, x)))
+    return effects.learner()
+
+
+SPATIAL_CENTRING = Centring("spatial centring", _centre_fields)

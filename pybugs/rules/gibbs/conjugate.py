@@ -8,8 +8,13 @@ conditional; it decides only how much rounding there is, so it may adapt for eve
 import math
 
 from pybugs.algebra.expr import BELOW_ONE, TINY
+from pybugs.algebra.memory import KNOWN
+from pybugs.kernels.program import bind
 from pybugs.native import Cells, Ints, Program, State, routine, run, shift
 from pybugs.native.random import gamma, log_gamma, normal
+from pybugs.posterior.conjugacy import conjugate_cells
+from pybugs.posterior.density import Density
+from pybugs.rules.rule import Context, Moving, Update
 
 _TRIES = 40
 _LOG_2, _LOG_3_2 = math.log(2), math.log(1.5)
@@ -98,3 +103,22 @@ def betas(
             x = min(max(1 / (1 + odds_against), TINY), BELOW_ONE)
         state[cell] = x
         run(state, shift(refreshes, refresh_starts[k]))
+
+
+_DRAWS = {"normal": normals, "gamma": gammas, "beta": betas}
+
+
+def _conjugate_scalars(density: Density, context: Context) -> list[Update]:
+    blankets, updates = context.blankets(density), []
+    for name, cells in conjugate_cells(blankets.density, density.cells).items():
+        if len(cells):
+            scales = density.space.memory.allocate(len(cells), KNOWN, 1.0)
+            draw = bind(_DRAWS[name], scales=scales, **blankets.arguments(cells))
+            why = "its full conditional is one"
+            updates.append(
+                Update(f"conjugate {name}", why, cells, [draw], refresh=blankets.schedule)
+            )
+    return updates
+
+
+CONJUGATE_SCALARS = Moving("conjugate scalars", _conjugate_scalars)

@@ -2,9 +2,15 @@
 
 import math
 
+import numpy as np
+
+from pybugs.kernels.program import bind
 from pybugs.native import Cells, Floats, Ints, Program, State, routine, run, shift
 from pybugs.native.random import choose
+from pybugs.posterior.density import Density, cells_written
 from pybugs.rules.gibbs.conjugate import density_at
+from pybugs.rules.rule import Context, Moving, Update
+from pybugs.thresholds import MOST_ENUMERATED
 
 
 @routine
@@ -25,3 +31,25 @@ def enumerate_cells(
         state[cell] = x
         if x != highs[k]:
             run(state, shift(refreshes, refresh_starts[k]))
+
+
+def _enumeration(density: Density, context: Context) -> list[Update]:
+    """Categories have no order that a slice could use, so they are tried however many they are."""
+    memory, cells = density.space.memory, density.cells
+    categories = cells_written([f for f in density.families if f.distribution.categorical])
+    values = memory.high[cells] - memory.low[cells] + 1
+    finite = memory.integer[cells] & ((values <= MOST_ENUMERATED) | np.isin(cells, categories))
+    if not finite.any():
+        return []
+    blankets, cells = context.blankets(density), cells[finite]
+    draw = bind(
+        enumerate_cells,
+        weights=memory.allocate(int(values[finite].max())),
+        lows=memory.low[cells],
+        highs=memory.high[cells],
+        **blankets.arguments(cells),
+    )
+    return [Update("enumeration", "it has few values", cells, [draw], refresh=blankets.schedule)]
+
+
+ENUMERATION = Moving("enumeration", _enumeration)

@@ -5,10 +5,17 @@ A bounded cell moves on the log or logit scale. A count is the floor of a real n
 
 import math
 
+import numpy as np
+
 from pybugs.algebra.expr import BELOW_ONE, TINY
+from pybugs.algebra.memory import KNOWN
+from pybugs.kernels.program import Invocation, bind
 from pybugs.native import ADAPTING, Cells, Floats, Ints, Program, State, routine, run, shift
 from pybugs.native.random import exponential, uniform
+from pybugs.posterior.blankets import Blankets
+from pybugs.posterior.density import Density
 from pybugs.rules.gibbs.conjugate import density_at
+from pybugs.rules.rule import Context, Moving, Update
 
 _STEPS_OUT = 16
 _SHRINKS = 200
@@ -94,3 +101,24 @@ def slice_cells(
         elif state[ADAPTING] and not everywhere:
             rate = 0.03 if 0.02 * width < abs(u - start) < 2 * width else 0.2
             widths[k] = min(max(width + rate * (4 * abs(u - start) - width), 2.0 * whole[k]), 1e100)
+
+
+def slices_of(blankets: Blankets, cells: np.ndarray) -> Invocation:
+    memory = blankets.density.space.memory
+    return bind(
+        slice_cells,
+        widths=memory.allocate(len(cells), KNOWN, np.where(memory.integer[cells], 4.0, 1.0)),
+        lows=memory.low[cells],
+        highs=memory.high[cells],
+        whole=memory.integer[cells].astype(np.int64),
+        **blankets.arguments(cells, refresh=False),
+    )
+
+
+def _slices(density: Density, context: Context) -> list[Update]:
+    blankets, why = context.blankets(density), "its full conditional has no standard form"
+    sweep = slices_of(blankets, density.cells)
+    return [Update("slice", why, density.cells, [sweep], refresh=blankets.schedule)]
+
+
+SLICES = Moving("slices", _slices)

@@ -1,7 +1,13 @@
 """Metropolis moves between two of a multinomial node's counts, which keep their total."""
 
+import numpy as np
+
+from pybugs.algebra.ragged import starts_of
+from pybugs.kernels.program import bind
 from pybugs.native import Floats, Ints, Program, State, routine, run, shift
 from pybugs.native.random import exponential, uniform
+from pybugs.posterior.density import Density
+from pybugs.rules.rule import Context, Moving, Update
 
 
 @routine
@@ -28,3 +34,24 @@ def transfer_counts(
             else:
                 state[cells[giver]], state[cells[taker]] = giving, taking
         run(state, program)
+
+
+def _transfers(density: Density, context: Context) -> list[Update]:
+    """One count at a time trades only with the last category, which may be all but impossible."""
+    memory, updates = density.space.memory, []
+    for family in (f for f in density.unknown_families() if f.distribution.geometry == "counts"):
+        blankets, (rows, cells) = context.blankets(density), family.writes()
+        firsts = starts_of(np.bincount(rows))
+        densities, starts = blankets.programs(cells, firsts=firsts)
+        move = bind(
+            transfer_counts, count=family.count, cells=cells, firsts=firsts,
+            densities=densities, starts=starts, lows=memory.low[cells], highs=memory.high[cells],
+        )  # fmt: skip
+        why = "its counts have a fixed total"
+        updates.append(
+            Update("transfers", why, cells, [move], refresh=blankets.schedule, passed_on=cells)
+        )
+    return updates
+
+
+TRANSFERS = Moving("transfers", _transfers)

@@ -26,6 +26,7 @@ from pybugs.kernels.program import bind
 from pybugs.posterior.collapse import Collapse, leaves_among, read_indirectly, rewritten
 from pybugs.posterior.density import Density, rows_of
 from pybugs.rules.labels import forest
+from pybugs.rules.rule import Integrating
 
 _MOST_VALUES = 128
 _MOST_ENTRIES = 20_000_000  # rows of terms, times the values that each is taken at
@@ -41,7 +42,7 @@ class _Forest:
     values: int
 
 
-def finite_trees(density: Density) -> Collapse | None:
+def _finite_trees(density: Density) -> Collapse | None:
     """The trees whose largest node has the same number of values, if there are any."""
     memory, cells = density.space.memory, density.cells
     finite = memory.integer[cells] & (memory.high[cells] - memory.low[cells] < _MOST_VALUES)
@@ -283,3 +284,6 @@ def _summed(density: Density, trees: _Forest, touching: Touching) -> Collapse:
         ],
         slopes=[bind(forest.marginals, 2 * work, roots=roots, **passes)],
     )
+
+
+LABELS = Integrating("labels", _finite_trees)

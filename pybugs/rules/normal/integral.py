@@ -9,6 +9,7 @@ import numpy as np
 from pybugs.algebra.expr import const
 from pybugs.algebra.memory import KNOWN
 from pybugs.algebra.ragged import starts_of
+from pybugs.algebra.special import LOG_ROOT_TWO_PI
 from pybugs.algebra.steps import Plate, Share
 from pybugs.kernels.program import bind
 from pybugs.posterior.collapse import Collapse, rewritten
@@ -16,10 +17,6 @@ from pybugs.posterior.density import Density
 from pybugs.posterior.quadratic import analyse
 from pybugs.rules.normal import factorisation
 from pybugs.rules.normal.precision import precision_of
-
-
-def normal_cells(density: Density) -> np.ndarray:
-    return analyse(density).cells
 
 
 def joint_normals(density: Density) -> Collapse | None:
@@ -48,4 +45,5 @@ def joint_normals(density: Density) -> Collapse | None:
         value=[bind(factorisation.integrate, work, rows=rows, diagonal=x, strain=strain, **shared)],
         slopes=[bind(factorisation.differentiate, 1.5 * work, update_count=len(updates), **shared)],
         checks=strain,
+        log_constant=size * LOG_ROOT_TWO_PI,
     )

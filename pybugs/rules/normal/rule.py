@@ -14,9 +14,10 @@ from pybugs.algebra.traverse import reads
 from pybugs.posterior.collapse import Collapse
 from pybugs.posterior.density import Density, cells_written, rows_of
 from pybugs.rules.normal.integral import joint_normals
+from pybugs.rules.rule import Integrating
 
 
-def normal_block(density: Density) -> Collapse | None:
+def _normal_block(density: Density) -> Collapse | None:
     """The jointly normal cells, with any recursions turned round if that makes them normal."""
     turned = _turned(density)
     if not turned:
@@ -67,3 +68,6 @@ def _turned(density: Density) -> dict[Plate, Plate]:
                 turned[plate] = Plate(own, (memory.read(plate.target) - parts[ONE]) / parts[X])
                 break
     return turned
+
+
+NORMAL_BLOCK = Integrating("normal block", _normal_block)

@@ -1,32 +1,40 @@
-"""The rule for variable selection: indicators that switch the coefficients of a regression."""
+"""The rules for variable selection, which differ in how they move the indicators."""
 
 import itertools
+from functools import partial
 
 from pybugs.algebra.ragged import join
-from pybugs.kernels.program import Linker
 from pybugs.posterior.density import Density
-from pybugs.rules.rule import Update
-from pybugs.rules.selection.sampler import Sampler
-from pybugs.rules.selection.structure import find_structures
-from pybugs.rules.selection.tuner import SelectionTuner
-
-_METHODS = {
-    "clusters": "selection (cluster moves)",
-    "paper": "selection (Nott and Leonte)",
-    "flips": "selection (single flips)",
-}
+from pybugs.rules.rule import Context, Moving, Update
 
 
-def selection_update(density: Density, linker: Linker, moves: str = "clusters") -> Update | None:
+def _selection(moves: str, method: str, density: Density, context: Context) -> list[Update]:
     """One update for the indicators and the coefficients beside them, if the density has any."""
-    structures = find_structures(density)
-    if not structures:
-        return None
-    samplers = [Sampler(one, linker, climbs=moves == "paper") for one in structures]
-    items = list(samplers[0].items)
+    if not len(density.two_valued()):
+        return []
+    # Imported late, since most models need not load them.
+    from pybugs.rules.selection.sampler import Sampler
+    from pybugs.rules.selection.structure import find_structures
+    from pybugs.rules.selection.tuner import SelectionTuner
+
+    if not (structures := find_structures(density)):
+        return []
+    samplers = [Sampler(one, context.linker, climbs=moves == "paper") for one in structures]
+    refresh = density.space.schedule(density.stored())
+    items = [*refresh, *samplers[0].items]
     for before, sampler in itertools.pairwise(samplers):
         changed = density.touching(before.structure.cells)[0]
         items += [*density.space.schedule(changed), *sampler.items]
     why = "indicators switch coefficients that have normal priors"
     cells, tuner = join([one.cells for one in structures]), SelectionTuner(samplers, moves)
-    return Update(_METHODS[moves], why, cells, items, tuner=tuner)
+    return [Update(method, why, cells, items, enter=refresh, tuner=tuner)]
+
+
+def _rule(moves: str, description: str) -> Moving:
+    name = f"selection ({description})"
+    return Moving(name, partial(_selection, moves, name))
+
+
+CLUSTER_SELECTION = _rule("clusters", "cluster moves")
+PAPER_SELECTION = _rule("paper", "Nott and Leonte")
+FLIP_SELECTION = _rule("flips", "single flips")

@@ -1,7 +1,5 @@
 """The cells, kernels and routine calls that sample a selection structure."""
 
-from typing import Any
-
 import numpy as np
 
 from pybugs.algebra.expr import Expr, Range, const, load
@@ -11,7 +9,7 @@ from pybugs.algebra.ragged import join, starts_of
 from pybugs.algebra.steps import Plate, Term
 from pybugs.algebra.traverse import take
 from pybugs.kernels.emit import Output
-from pybugs.kernels.program import Linker, Loop, bind
+from pybugs.kernels.program import Item, Linker, Loop, bind
 from pybugs.rules.selection.priors import both_ways
 from pybugs.rules.selection.routines import layout
 from pybugs.rules.selection.routines.blocks import blocks
@@ -31,7 +29,7 @@ class _Sums:
         elif len(cells):
             self.parts.append(Term(cells, expr))
 
-    def items(self) -> list[Any]:
+    def items(self) -> list[Item]:
         cells = np.unique(join([part.owner for part in self.parts]))
         loops = (
             Loop([Output(part.expr, load(part.owner), adds=True)], part.count)
@@ -91,9 +89,9 @@ class Sampler:
             for entry, length in sizes.items()
         }
 
-    def _likelihood(self) -> tuple[list[Any], list[Term], list[Loop], list[Any]]:
+    def _likelihood(self) -> tuple[list[Item], list[Term], list[Loop], list[Item]]:
         """Items that set the surrogate, give the log likelihood and its derivatives, and learn."""
-        prepare, terms, derivatives, learn = list[Any](), [], [], list[Any]()
+        prepare, terms, derivatives, learn = list[Item](), [], [], list[Item]()
         starts = starts_of(np.array([one.count for one in self.structure.regressions]))
         for one, start in zip(self.structure.regressions, starts):
             rows = start + np.arange(one.count)
@@ -118,7 +116,7 @@ class Sampler:
             learn.append(Loop([Output(x, load(to[rows]), adds=True) for x, to in sums], one.count))
         return prepare, terms, derivatives, learn
 
-    def _priors(self) -> list[Any]:
+    def _priors(self) -> list[Item]:
         """Items that fill in the gates and all priors, given the other unknowns."""
         structure, places, sums = self.structure, self.places, _Sums(self.memory)
         variants, prior = structure.variants, structure.prior

@@ -47,11 +47,6 @@ class Structure:
         return join([self.indicators.cells, self.coefficients.cells, self.prior.shares.cells])
 
 
-def two_valued(density: Density) -> np.ndarray:
-    memory, cells = density.space.memory, np.sort(density.cells)
-    return cells[memory.integer[cells] & (memory.high[cells] == memory.low[cells] + 1)]
-
-
 def find_structures(density: Density) -> list[Structure]:
     """One for each predictor with indicators of its own, as in a multinomial regression."""
     found: list[Structure] = []
@@ -62,7 +57,7 @@ def find_structures(density: Density) -> list[Structure]:
 
 
 def find_structure(density: Density) -> Structure | None:
-    memory, cells, binary = density.space.memory, density.cells, two_valued(density)
+    memory, cells, binary = density.space.memory, density.cells, density.two_valued()
     free = ~memory.integer[cells] & np.isinf(memory.low[cells]) & np.isinf(memory.high[cells])
     arrays = [family for family in density.families if family.distribution.geometry != "free"]
     reals = np.setdiff1d(cells[free], cells_written(arrays))

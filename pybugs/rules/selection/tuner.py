@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 
 from pybugs.native import run
+from pybugs.rules.rule import Tuner
 from pybugs.rules.selection.routines import layout
 from pybugs.rules.selection.routines.jumps import peak
 from pybugs.rules.selection.routines.search import pair_gains
@@ -20,7 +21,7 @@ _JUMP_SHARE = 0.7  # of the work of the blocks, at most
 _VANISHING = 1e-8  # of a prior's precision: enough for the likelihood to have a maximum
 
 
-class SelectionTuner:
+class SelectionTuner(Tuner):
     """Nothing here changes an unknown, and any fixed choice of its leaves the posterior exact."""
 
     def __init__(self, samplers: list[Sampler], moves: str) -> None:

@@ -67,30 +67,6 @@ def curvature_metric(
     return (scales, 1 / values, vectors.T) if values[0] > 1e-9 else None
 
 
-def fit_information(
-    x: np.ndarray, mean: np.ndarray, precision: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """For each random effect, the normal pseudo-observation that stands for all evidence below it.
-
-    Returns its precision and that times its value, by maximum likelihood of x given the prior's
-    mean and precision in each draw.
-    """
-    typical = np.median(precision, axis=0)
-    with np.errstate(all="ignore"):
-        information = np.maximum(1 / (x.var(axis=0) + 1e-12 / typical) - typical, 0)
-        for last in [False] * 6 + [True]:
-            variance = 1 / (precision + information)
-            gap = x - precision * mean * variance
-            pull = gap.sum(axis=0) / variance.sum(axis=0)
-            if not last:
-                excess = (variance - np.square(gap - pull * variance)).sum(axis=0)
-                step = excess / np.square(variance).sum(axis=0)
-                total = information + typical
-                information = np.maximum(information + np.clip(step, -0.7 * total, 3 * total), 0)
-    usable = np.isfinite(information) & np.isfinite(pull)
-    return np.where(usable, information, 0), np.where(usable, pull, 0)
-
-
 def climb(
     function: Callable[[np.ndarray], tuple[float, np.ndarray]], q: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:

@@ -11,9 +11,9 @@ from pybugs.native import ADAPTING, WORK, Cells, Program, State, mirror, routine
 from pybugs.native.random import normal, uniform
 
 # The control cells. DENSITY is the log density at the current position.
-STEP, RANK, DEPTH, DENSITY, TARGET, TRANSITIONS, DIVERGENCES = range(7)
-SINCE_RESTART, STEP_CENTRE, MEAN_SHORTFALL, MEAN_LOG_STEP = range(7, 11)
-CONTROLS = 11
+STEP, RANK, DEPTH, DENSITY, TARGET, TRANSITIONS, DIVERGENCES, LEAPFROGS = range(8)
+SINCE_RESTART, STEP_CENTRE, MEAN_SHORTFALL, MEAN_LOG_STEP = range(8, 12)
+CONTROLS = 12
 MAX_DEPTH = 10
 SCRATCH_VECTORS = 15 + 4 * (MAX_DEPTH + 1)
 _DIVERGENT = 1000.0  # an error in the energy
@@ -197,6 +197,7 @@ def transition(
     copy(chosen, q, size)
     control[DENSITY] = density
     control[TRANSITIONS] += 1
+    control[LEAPFROGS] += leaves + 2
     state[WORK] += (leaves + 2) * (300 + size * (8 + 0.6 * rank)) + 25 * size
     if state[ADAPTING]:
         _tune_step(control, accepted / leaves)

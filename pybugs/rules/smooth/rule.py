@@ -1,6 +1,5 @@
 """The update of all smooth continuous unknowns at once, with some other nodes summed out."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -13,18 +12,19 @@ from pybugs.algebra.memory import UNKNOWN
 from pybugs.algebra.ragged import join
 from pybugs.algebra.steps import Call, Cut, Term
 from pybugs.algebra.traverse import reads, substitute, walk
-from pybugs.kernels.program import Linker, bind
+from pybugs.kernels.program import Item, bind
 from pybugs.native import run
-from pybugs.posterior.collapse import Collapse
+from pybugs.posterior.collapse import with_inputs
+from pybugs.posterior.conjugacy import conjugate_cells
 from pybugs.posterior.density import Density, cells_read, cells_written
 from pybugs.posterior.objective import Objective, lacks_gradient
-from pybugs.rules.centring.effects import block_coordinates
-from pybugs.rules.rule import Update
-from pybugs.rules.smooth import transitions
+from pybugs.rules.centring.coordinates import free_coordinates
+from pybugs.rules.gibbs.arrays import exact_array_draw
+from pybugs.rules.reduction import Reduction, reduce
+from pybugs.rules.rule import Centring, Context, Integrating, Moving, Update
+from pybugs.rules.smooth import nuts, transitions
 from pybugs.rules.smooth.tuner import BlockSampler, BlockTuner
-
-_MOST_FOR_INDEPENDENCE = 40  # dimensions; beyond, such proposals are hardly ever accepted
-_MOST_FOR_DIFFERENCES = 25
+from pybugs.thresholds import MOST_FOR_DIFFERENCES, MOST_FOR_INDEPENDENCE
 
 
 def smooth_cells(density: Density) -> tuple[np.ndarray, np.ndarray]:
@@ -42,7 +42,7 @@ def smooth_cells(density: Density) -> tuple[np.ndarray, np.ndarray]:
             jumps += [candidates(leaf, step.count)[1] for leaf in reads(*found)]
             blank = {part: variable() for part in found}
             slopes.append(replace(step, expr=substitute(step.expr, blank)) if found else step)
-        elif lacks_gradient(step) and len(cells) > _MOST_FOR_DIFFERENCES:
+        elif lacks_gradient(step) and len(cells) > MOST_FOR_DIFFERENCES:
             opaque.append(step.reads()[1])
         else:
             slopes.append(step)
@@ -75,79 +75,86 @@ def _jumping(root: Expr) -> list[Expr]:
     return [part for part in used if part.op in (*TESTS, "floor")]
 
 
-def block_updates(
-    density: Density, cells: np.ndarray, collapses: Sequence[Collapse], linker: Linker,
-    alone: bool, jointly: bool,
-) -> list[Update]:  # fmt: skip
-    """Updates for `cells` under `density`, from which the collapses have removed their own.
-
-    If `alone`, nothing else in the sweep moves, so the block may keep to its own coordinates.
-    """
-    gone = np.setdiff1d(join([collapse.cells for collapse in collapses]), cells)
-    redraws = [Update(c.method, c.why, c.cells, leave=c.redraw) for c in reversed(collapses)]
+def _smooth_block(density: Density, context: Context) -> list[Update]:
+    """Integrate out what can be, move the smooth cells that are left, and redraw the former."""
+    reduction = reduce(density, context.of(Integrating))
+    cells, also_sliced = smooth_cells(reduction.density)
+    rest = np.union1d(np.setdiff1d(reduction.density.cells, cells), also_sliced)
+    crowded = context.crowded or len(rest) > 0
+    if not reduction.collapses and (
+        not len(cells) or (crowded and _are_exact(density.only(cells)))
+    ):
+        return []
+    context.fired |= reduction.fired
+    updates = reduction.redraws()
     if len(cells):
-        main, revisit = _moving(density, cells, gone, collapses, linker, alone, jointly)
-    else:
-        target = Objective(density, cells, collapses)
-        main, revisit = (
-            Update("", "", cells, enter=[*_entry(collapses), *target.prepare, *target.value()]),
-            [],
-        )
-    if redraws:
-        redraws[0].leave = [*revisit, *redraws[0].leave]
-    if not len(cells):  # the tables are filled once, on entry
-        main = replace(redraws.pop(0), enter=main.enter)
-    main.checks = join([collapse.checks for collapse in collapses]).tolist()
-    updates = [main, *redraws]
-    for update in [] if alone else updates:
-        update.sweep, update.leave = [*update.enter, *update.sweep, *update.leave], []
+        main, revisit = _moving(reduction, cells, context)
+        if updates:
+            updates[0].leave = [*revisit, *updates[0].leave]
+        updates.insert(0, main)
+    else:  # the tables are filled once, on entry
+        objective = Objective(reduction.density, cells, reduction.collapses)
+        updates[0].enter = [*reduction.enter, *objective.prepare, *objective.value()]
+    updates[0].passed_on = rest
+    if crowded:  # the block cannot keep to its own coordinates from one sweep to the next
+        return [
+            replace(u, sweep=[*u.enter, *u.sweep, *u.leave], enter=[], leave=[]) for u in updates
+        ]
     return updates
 
 
-def _entry(collapses: Sequence[Collapse]) -> list[Any]:
-    return [item for collapse in collapses for item in collapse.enter]
+def _are_exact(density: Density) -> bool:
+    """Between other updates a block gains nothing on conjugate variances and probabilities."""
+    arrays = density.constrained_arrays()
+    scalars = density.without(join([family.cells for family in arrays])).cells
+    conjugate = conjugate_cells(density, scalars)
+    exact = len(conjugate["gamma"]) + len(conjugate["beta"]) == len(scalars)
+    return exact and all(exact_array_draw(density, family) for family in arrays)
 
 
-def _moving(
-    density: Density, cells: np.ndarray, gone: np.ndarray, collapses: Sequence[Collapse],
-    linker: Linker, alone: bool, jointly: bool,
-) -> tuple[Update, list[Any]]:  # fmt: skip
+def _moving(reduction: Reduction, cells: np.ndarray, context: Context) -> tuple[Update, list[Item]]:
+    """The block's update, and the items that make the collapses' tables those of its position."""
+    density, linker = reduction.density, context.linker
     space, memory = density.space, density.space.memory
-    coordinates, learners = block_coordinates(density, cells, gone, jointly)
-    q = join(coordinates.new)
+    coordinates, learners = free_coordinates(
+        density.only(cells), reduction.gone, context.of(Centring)
+    )
+    context.fired |= learners.keys()
+    q, forward = join(coordinates.new), coordinates.forward()
     if not len(q):  # simplexes of one cell
-        return Update("fixed", "it has one value", cells, enter=coordinates.forward()), []
-    target = Objective(coordinates.applied_to(density), q, collapses)
-    plain = [step for step in space.steps if not isinstance(step, Cut)]
-    inverse = coordinates.inverse.steps
-    locate = [
-        *_entry(collapses),
-        *space.schedule(space.needed_by(inverse, plain)),
-        *inverse,
-        *target.prepare,
-    ]
+        return Update("fixed", "it has one value", cells, enter=forward), []
+    objective = Objective(coordinates.applied_to(density), q, reduction.collapses)
+    locate = [*reduction.enter, *with_inputs(space, coordinates.inverse.steps), *objective.prepare]
     read = np.flatnonzero(memory.mask(cells_read([*density.stored(), *density.terms])))
     cuts = cells_written([step for step in space.steps if isinstance(step, Cut)])
-    outside = np.setdiff1d(read[(memory.kind[read] == UNKNOWN) | np.isin(read, cuts)], gone)
-    watched = np.union1d(cells, outside)
+    outside = read[(memory.kind[read] == UNKNOWN) | np.isin(read, cuts)]
+    watched = np.union1d(cells, np.setdiff1d(outside, reduction.gone))
     # A fixed proposal cannot follow a density that other updates keep changing.
-    proposes = len(watched) == len(cells) and len(q) <= _MOST_FOR_INDEPENDENCE
-    sampler = BlockSampler.of(target, memory, linker, proposes, alone)
-    probes = [plate for one in learners for plate in one.plates]
-    probes = [*locate, *space.schedule(space.needed_by(probes, plain)), *probes]
-    forward = coordinates.forward()
+    proposes = len(watched) == len(cells) and len(q) <= MOST_FOR_INDEPENDENCE
+    sampler = BlockSampler.of(objective, memory, linker, proposes)
+    probes = with_inputs(space, [plate for one in learners.values() for plate in one.plates])
     tuner = BlockTuner(
         sampler,
         watched=watched,
-        learners=learners,
-        probe=linker.program(probes),
+        learners=list(learners.values()),
+        probe=linker.program([*locate, *probes]),
         locate=linker.program(locate),
         locate_gradient=linker.program([*locate, bind(run, program=sampler.gradient)]),
         publish=linker.program(forward),
     )
-    method = "NUTS and independence proposals" if proposes else "NUTS"
     why = f"a smooth block of {len(q):,} dimension{'s' * (len(q) > 1)}"
-    for one in learners:
-        why += f", {one.size:,} of them with {'joint' if one.joint else 'learnt'} centring"
-    update = Update(method, why, cells, [bind(run, program=sampler.step)], locate, forward, tuner)
+    why += "".join(f", {one.size:,} of them with {name}" for name, one in learners.items())
+    update = Update(
+        "NUTS and independence proposals" if proposes else "NUTS",
+        why,
+        cells,
+        sweep=[bind(run, program=sampler.step)],
+        enter=[*locate, bind(transitions.forget, control=sampler.control)],
+        leave=forward,
+        tuner=tuner,
+        divergences=[sampler.control[nuts.DIVERGENCES]],
+    )
     return update, [bind(transitions.revisit, value=sampler.value, control=sampler.control)]
+
+
+SMOOTH_BLOCK = Moving("smooth block", _smooth_block)

@@ -14,10 +14,9 @@ _SHARE_IN_WARM_UP = 0.25  # at least, or the step size could not be learnt
 
 @routine
 def update_block(
-    state: State, value: Program, gradient: Program, q: Cells, size: int, alone: int,
+    state: State, value: Program, gradient: Program, q: Cells, size: int,
     control: Cells, metric: Cells, shape: Cells, scratch: Cells,
 ) -> None:  # fmt: skip
-    """Unless the block is `alone` in the sweep, its density has changed since the last call."""
     share = max(
         control[NUTS_SHARE],
         _SHARE_IN_WARM_UP * state[ADAPTING] * (control[nuts.SINCE_RESTART] < 25),
@@ -25,10 +24,16 @@ def update_block(
     if share == 1 or uniform(state) < share:
         nuts.transition(state, gradient, q, size, control, metric, scratch)
         control[WEIGHT], control[FRESH] = math.nan, 0
-    elif not alone:
-        control[nuts.DENSITY], control[WEIGHT] = run(state, value), math.nan
+    elif math.isnan(control[nuts.DENSITY]):
+        control[nuts.DENSITY] = run(state, value)
     if control[PROPOSALS]:
         independence.propose(state, value, q, size, control, shape, scratch)
+
+
+@routine
+def forget(control: Cells) -> None:
+    """The position or the density has been changed from outside."""
+    control[nuts.DENSITY], control[WEIGHT], control[FRESH] = math.nan, math.nan, 0
 
 
 @routine

@@ -1,25 +1,29 @@
 """Warm-up of a continuous block: its centring, metric, step size and mixture of samplers."""
 
 import math
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
+from pybugs import thresholds
 from pybugs.algebra.memory import KNOWN, Memory
 from pybugs.algebra.ragged import join
 from pybugs.kernels.program import Linker, bind, cost_of
 from pybugs.kernels.repetition import replay
 from pybugs.kernels.state import gradient_of
 from pybugs.native import MIRROR, run
-from pybugs.posterior.coordinates import Learner
+from pybugs.posterior.coordinates import Learner, teach
 from pybugs.posterior.objective import Objective
+from pybugs.rules.rule import Trouble, Tuner
 from pybugs.rules.smooth import adaptation, independence, nuts, proposals, transitions
 
 _MOST_DRAWS = 300  # of a window that are looked at
 _MOST_DRAWS_FOR_CENTRING = 120
 _SPARE_WORK, _MOST_SPARE_DRAWS = 4e7, 1500  # for a better proposal, where draws are cheap
 _TRIAL_PROPOSALS = 100
+_COUNTERS = [nuts.TRANSITIONS, nuts.DIVERGENCES, nuts.LEAPFROGS]
 _ACCEPTANCE, _ACCEPTANCE_IF_SMALL, _SMALL = 0.78, 0.88, 12  # small blocks can afford caution
 
 
@@ -35,15 +39,14 @@ class BlockSampler:
     value: np.ndarray
     gradient: np.ndarray
     step: np.ndarray
-    alone: bool  # in the sweep
 
     @classmethod
     def of(
-        cls, target: Objective, memory: Memory, linker: Linker, proposes: bool, alone: bool
+        cls, objective: Objective, memory: Memory, linker: Linker, proposes: bool
     ) -> BlockSampler:
-        q, size, exact = target.free, len(target.free), target.has_gradient
-        value = linker.program(target.value() if proposes or not exact else target.gradient())
-        gradient = linker.program(target.gradient()) if proposes and exact else value
+        q, size, exact = objective.free, len(objective.free), objective.has_gradient
+        value = linker.program(objective.value() if proposes or not exact else objective.gradient())
+        gradient = linker.program(objective.gradient()) if proposes and exact else value
         padded, worthwhile = -(-size // 4) * 4, 3 * cost_of(gradient) / size if exact else size
         rank = -(-int(min(size, max(40, min(worthwhile, 128)), 2e6 // size)) // 4) * 4
         metric = memory.allocate((3 + rank) * padded, KNOWN, 0.0).reshape(-1, padded)
@@ -59,8 +62,8 @@ class BlockSampler:
             "value": value,
             "gradient": gradient,
         }
-        step = linker.program([bind(transitions.update_block, size=size, alone=alone, **parts)])
-        return cls(**parts, step=step, alone=alone)
+        step = linker.program([bind(transitions.update_block, size=size, **parts)])
+        return cls(**parts, step=step)
 
     @property
     def leapfrog_cost(self) -> int:
@@ -69,7 +72,7 @@ class BlockSampler:
 
 
 @dataclass(frozen=True, eq=False)
-class BlockTuner:
+class BlockTuner(Tuner):
     sampler: BlockSampler
     watched: np.ndarray  # the block's unknowns, and those outside it on which it depends
     learners: list[Learner]
@@ -90,23 +93,38 @@ class BlockTuner:
         self._restart(state, control)
         control[nuts.DEPTH] = nuts.MAX_DEPTH - min(max(windows_left - 1, 0), 5)
 
-    def has_density(self, state: np.ndarray) -> bool:
+    def is_sound(self, state: np.ndarray) -> bool:
         return math.isfinite(run(state, self.sampler.gradient))
 
-    def lean_on_nuts(self, state: np.ndarray) -> bool:
-        """Make a NUTS transition in every update; says whether that is a change."""
+    def is_hopeless(self, state: np.ndarray) -> bool:
+        leapfrogs, count = state[self.sampler.control[[nuts.LEAPFROGS, nuts.TRANSITIONS]]]
+        return bool(leapfrogs > thresholds.HOPELESS_LEAPFROGS * count)
+
+    def troubles(self, states: Sequence[np.ndarray], effective_draws: float) -> Trouble:
+        totals, found = np.sum([state[self.sampler.control] for state in states], 0), Trouble.NONE
+        if totals[nuts.DIVERGENCES] > max(thresholds.DIVERGING * totals[nuts.TRANSITIONS], 1):
+            found |= Trouble.DIVERGING
+        most = thresholds.MOST_LEAPFROGS * len(self.sampler.q) ** 0.25
+        if totals[nuts.LEAPFROGS] > most * effective_draws:
+            found |= Trouble.LABOURING
+        return found
+
+    def play_safe(self, state: np.ndarray) -> bool:
+        """Make a NUTS transition in every update."""
         share = self.sampler.control[transitions.NUTS_SHARE]
         changed, state[share] = state[share] < 1, 1
+        state[self.sampler.control[_COUNTERS]] *= not changed
         return bool(changed)
 
-    def log_volume(self, state: np.ndarray) -> float:
-        """Half the log determinant of the covariance that the metric stands for."""
+    def log_mass(self, state: np.ndarray) -> float:
+        """The density, and half the log determinant of the covariance that the metric implies."""
         scales, gains = state[self.sampler.metric[:2, : len(self.sampler.q)]]
-        return float(np.log(scales).sum() + 0.5 * np.log1p(gains).sum())
+        volume = np.log(scales).sum() + 0.5 * np.log1p(gains).sum()
+        return float(run(state, self.sampler.gradient) + volume)
 
     def _restart(self, state: np.ndarray, control: np.ndarray) -> None:
         control[nuts.STEP_CENTRE] = math.log(control[nuts.STEP])
-        control[[nuts.SINCE_RESTART, nuts.MEAN_SHORTFALL, nuts.TRANSITIONS, nuts.DIVERGENCES]] = 0
+        control[[nuts.SINCE_RESTART, nuts.MEAN_SHORTFALL, *_COUNTERS]] = 0
         control[nuts.DENSITY] = run(state, self.sampler.gradient)
         control[[independence.WEIGHT, independence.FRESH]] = math.nan, 0
 
@@ -124,7 +142,7 @@ class BlockTuner:
 
         if any(one.joint for one in self.learners):
             self._centre(state, state[self.watched][None])
-            run(state, self.locate)
+        run(state, self.locate)
         control[:], state[scales] = 0, 1e-3  # differences take their steps from the scales
         top, guessed = adaptation.climb(function, state[q])
         state[scales[: len(q)]] = guessed
@@ -138,9 +156,9 @@ class BlockTuner:
         control[nuts.TARGET] = _ACCEPTANCE_IF_SMALL if len(q) <= _SMALL else _ACCEPTANCE
 
     def _centre(self, state: np.ndarray, trace: np.ndarray) -> None:
-        for one in self.learners:
-            probed = _replayed(state, self.probe, self.watched, trace, one.probed)[:, :-1]
-            one.learn(state, *np.split(probed, 3, axis=1))
+        if self.learners:
+            probed = join([one.probed for one in self.learners])
+            teach(self.learners, state, _replayed(state, self.probe, self.watched, trace, probed))
 
     def _learn(
         self, state: np.ndarray, control: np.ndarray, trace: np.ndarray, windows_left: int
@@ -153,7 +171,7 @@ class BlockTuner:
             state, self.locate_gradient, self.watched, _thinned(trace, _MOST_DRAWS), both
         )
         _replayed(state, self.locate, self.watched, trace[-1:], q)
-        if not self.learners or not self.has_density(state):
+        if not self.learners or not self.is_sound(state):
             state[q] = position
         if len(seen) < 5 or not (seen[:, :size] != seen[0, :size]).any():
             return
@@ -243,6 +261,5 @@ def _replayed(
     outputs: np.ndarray,
 ) -> np.ndarray:
     """The outputs and the result of the program for each row given, where all are finite."""
-    found, given = np.empty((len(given), len(outputs) + 1)), np.ascontiguousarray(given)
-    replay(state, program, len(given), inputs, len(inputs), given, outputs, len(outputs), found)
+    found = replay(state, program, inputs, given, outputs).T
     return found[np.isfinite(found).all(axis=1)]

@@ -1,0 +1,107 @@
+"""Simplexes and positive definite matrices, whose cells cannot move one at a time."""
+
+import numpy as np
+
+from pybugs.algebra.compound import candidates
+from pybugs.algebra.expr import Expr, const, load, slope
+from pybugs.algebra.linear import LOG, ONE, X, expansion
+from pybugs.algebra.matrices import LOG_DET
+from pybugs.algebra.ragged import join
+from pybugs.algebra.steps import Call, Plate, Term
+from pybugs.algebra.tensor import transpose
+from pybugs.algebra.traverse import reads
+from pybugs.graph import Family
+from pybugs.graph.family import Edge
+from pybugs.kernels.emit import Output
+from pybugs.kernels.program import Item, Loop
+from pybugs.library.multivariate import dirichlet_draw, wishart_draw
+from pybugs.posterior.blankets import Blankets
+from pybugs.posterior.coordinates import Coordinates
+from pybugs.posterior.density import Density
+from pybugs.rules.gibbs.slicing import slices_of
+from pybugs.rules.rule import Context, Moving, Update
+
+
+def _conjugate_arrays(density: Density, context: Context) -> list[Update]:
+    updates = []
+    for family in density.constrained_arrays():
+        blankets = context.blankets(density)
+        if items := exact_array_draw(blankets.density, family):
+            name = "Dirichlet" if family.distribution.geometry == "simplex" else "Wishart"
+            items = [*items, *blankets.after_changing(family.cells)]
+            why = "its full conditional is one"
+            updates.append(
+                Update(f"conjugate {name}", why, family.cells, items, refresh=blankets.schedule)
+            )
+    return updates
+
+
+def _array_slices(density: Density, context: Context) -> list[Update]:
+    coordinates = Coordinates(density.space.fork())
+    for family in density.constrained_arrays():
+        coordinates.add_arrays(family)
+    if not coordinates.old:
+        return []
+    old, new = join(coordinates.old), join(coordinates.new)
+    blankets = Blankets(coordinates.applied_to(density.around(old)), context.linker)
+    sweep = [slices_of(blankets, new), *coordinates.forward()]
+    why = "not conjugate, so it moves in unconstrained coordinates"
+    return [Update("slice", why, old, sweep, coordinates.inverse.steps, refresh=blankets.schedule)]
+
+
+CONJUGATE_ARRAYS = Moving("conjugate arrays", _conjugate_arrays)
+ARRAY_SLICES = Moving("array slices", _array_slices)
+
+
+def exact_array_draw(density: Density, family: Family) -> list[Item] | None:
+    """Items that draw Dirichlet or Wishart nodes from their full conditional, if it is one.
+
+    The coefficients of log x, or of x and log det x, are summed into the mirror of those cells.
+    """
+    space, simplex = density.space.fork(), family.distribution.geometry == "simplex"
+    family, (steps, terms) = family.on(space), density.touching(family.cells)
+    nodes = set(zip(family.owner.tolist(), family.layout.sizes.tolist()))
+    for step in steps:
+        if simplex or not isinstance(step, Call) or step.function is not LOG_DET:
+            return None
+        if not nodes.issuperset(map(tuple, step.table[:, :2].tolist())):
+            return None
+    determinants = np.concatenate([np.zeros((0, 4), np.int64), *(step.table for step in steps)])
+    cells = join([family.cells, determinants[:, 2]])
+    sums = _coefficient_sums(terms, space.memory.mask(cells), LOG if simplex else X)
+    if sums is None:
+        return None
+    before, summed = len(space.steps), family.layout.like(slope(family.cells))
+    if simplex:
+        unknown = np.isin(family.cells, family.writes()[1])
+        drawn = dirichlet_draw(summed.like((summed.expr + 1) * unknown))
+    else:
+        power = slope(determinants[:, 2])
+        powers = space.memory.allocate(family.count)
+        order = np.argsort(family.owner)
+        node = order[np.searchsorted(family.owner[order], determinants[:, 0])]
+        sums += [
+            Plate(powers, const(0.0)),
+            Loop([Output(power, load(powers[node]), adds=True)], len(node)),
+        ]
+        scale = summed.like(-summed.expr - transpose(summed).expr)
+        drawn = wishart_draw(scale, 2 * load(powers) + (family.layout.shape[0] + 1.0))
+    clear = Loop([Output(const(0.0), load(cells), mirrored=True)], len(cells))
+    return [clear, *sums, *space.steps[before:], Plate(family.cells, drawn.expr)]
+
+
+def _coefficient_sums(terms: list[Term], ours: np.ndarray, basis: str) -> list[Item] | None:
+    loops: list[Item] = []
+    for term in (term for term in terms if not isinstance(term, Edge)):
+
+        def leaves(expr: Expr, count: int = term.count) -> list[Expr]:
+            return [leaf for leaf in reads(expr) if ours[candidates(leaf, count)[1]].any()]
+
+        outputs = []
+        for leaf in leaves(term.expr):
+            found = expansion(term.expr, leaf)
+            if found is None or found.keys() - {ONE} != {basis} or leaves(found[basis]):
+                return None
+            outputs.append(Output(found[basis], leaf, adds=True, mirrored=True))
+        loops.append(Loop(outputs, term.count))
+    return loops
