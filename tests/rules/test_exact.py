@@ -335,7 +335,7 @@ def assert_mean(draws, expected, name):
 def test_moments_are_the_exact_ones(name, sampler):
     problem = PROBLEMS[name]
     model = pybugs.Model(problem.text, problem.data)
-    assert problem.method in [update.method for update in model.plan.sweep("auto").updates]
+    assert problem.method in [update["sampler"] for update in model.check().updates]
     fit = model.sample(25_000, seed=1, sampler=sampler, quiet=True)
     for (node, order), expected in problem.moments().items():
         assert_mean(fit[node] ** order, expected, f"{node}^{order}")

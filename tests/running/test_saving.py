@@ -86,7 +86,7 @@ def test_exports_hold_every_digit(fit, tmp_path):
 
 
 def test_a_bad_destination_is_refused_before_sampling(line, tmp_path, monkeypatch):
-    monkeypatch.setattr(runner, "warm_up", None)
+    monkeypatch.setattr(runner.Ensemble, "warmed_up", None)
     (tmp_path / "folder.nc").mkdir()
     for name in ("absent/fit.npz", "folder.nc"):
         with pytest.raises(pybugs.BugsError, match="cannot write"):

@@ -25,7 +25,7 @@ def sample(text, sampler="auto", **data):
     known = {"n": N, "p": P, "x": X, "y": Y, "group": GROUP + 1, "slab": SLAB} | data
     used = {name: value for name, value in known.items() if name in text}
     model = pybugs.Model(f"model {{ {text} }}", used)
-    assert any("selection" in update.method for update in model.plan.sweep(sampler).updates)
+    assert any("selection" in update["sampler"] for update in model.check(sampler).updates)
     return model.sample(4000, warmup=400, chains=2, seed=1, sampler=sampler)
 
 
