@@ -1,3 +1,4 @@
+import json
 import os
 import subprocess
 import sys
@@ -8,6 +9,19 @@ import pytest
 
 import pybugs
 from pybugs.plan.registry import JOINT_CENTRING, SAMPLERS
+
+LINE = """model {
+  for (i in 1:N) {
+    y[i] ~ dnorm(mu[i], tau)
+    mu[i] <- a + b * centred[i]
+    centred[i] <- x[i] - mean(x[])
+  }
+  a ~ dnorm(0, 1.0E-4)
+  b ~ dnorm(0, 1.0E-4)
+  tau ~ dgamma(2, 1)
+  sigma <- 1 / sqrt(tau)
+}"""
+POINTS = {"N": 6, "x": [1, 2, 3, 4, 5, 6], "y": [1, 3, None, 3, 5, 7]}
 
 
 class Command:
@@ -45,3 +59,17 @@ def jointly(monkeypatch):
 @pytest.fixture
 def command(tmp_path):
     return Command(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def line():
+    """A regression with a missing response, computed nodes and constants."""
+    return pybugs.Model(LINE, POINTS)
+
+
+@pytest.fixture
+def files(tmp_path):
+    """The same as files, named as the command line takes them."""
+    (tmp_path / "line.bug").write_text(LINE)
+    (tmp_path / "line.json").write_text(json.dumps(POINTS))
+    return "line.bug", "line.json"

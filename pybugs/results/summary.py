@@ -39,7 +39,9 @@ class Summary(Tabular, Mapping[str, dict[str, float]]):
         if any(len(monitor.moving) for monitor in record.monitors):
             self._notes = [record.in_brief, assessment.verdict]
         else:
-            self._notes = ["The data fix these nodes." if self._figures else "No node is monitored."]
+            self._notes = [
+                "The data fix these nodes." if self._figures else "No node is monitored."
+            ]
 
     @cached_property
     def _rows(self) -> dict[str, np.ndarray]:

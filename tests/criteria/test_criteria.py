@@ -12,7 +12,7 @@ import pybugs
 from pybugs.criteria import importance, observations
 from pybugs.criteria.latent import log_integral
 
-MODELS = Path(__file__).parents[1] / "models"
+MODELS = Path(__file__).parents[2] / "models"
 COUNTS = np.array([2, 4, 1, 0, 3, 5, 2, 2, 6, 1, 3, 2])
 POISSON = "model { for (i in 1:N) { y[i] ~ dpois(m) }  m ~ dgamma(2, 1) }"
 SHAPE, RATE = 2 + COUNTS.sum(), 1 + len(COUNTS)

@@ -13,7 +13,7 @@ from scipy import special
 import pybugs
 from pybugs.cli import main
 
-MODELS = Path(__file__).parents[1] / "models"
+MODELS = Path(__file__).parents[2] / "models"
 Y = np.array([2, 4, 1, 0, 3, 5, 2, 2])
 TEXT = "model { for (i in 1:8) { y[i] ~ dpois(m) }  m ~ dgamma(%s, 1) }"
 

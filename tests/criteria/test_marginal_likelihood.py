@@ -10,7 +10,7 @@ from scipy import integrate, special, stats
 import pybugs
 from pybugs.criteria import estimators
 
-NODAL = Path(__file__).parents[1] / "models" / "nodal"
+NODAL = Path(__file__).parents[2] / "models" / "nodal"
 Y = np.array([2, 4, 1, 0, 3, 5, 2, 2, 6, 1, 3, 2])
 X = np.linspace(-1, 1, 12)
 
