@@ -83,13 +83,16 @@ def read_r_binary(path: Path, content: bytes) -> Group:
         check_cells(cells)
         return expanders[kind](state)
 
+    def text(node: Any) -> Any:
+        """Strings, in the encoding that the file names."""
+        return rdata.conversion.convert(replace(parsed, object=node))
+
     try:
         with warnings.catch_warnings(action="ignore"):  # about file names and encodings
             guarded = {kind: partial(counted, kind) for kind in expanders}
             parsed = rdata.parser.parse_data(
                 _unpack(path, content), altrep_constructor_dict=guarded
             )
-            text = lambda node: rdata.conversion.convert(replace(parsed, object=node))  # noqa: E731
             found = _r_value(parsed.object, text, str(path))
     except BugsError:
         raise
