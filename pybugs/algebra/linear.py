@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pybugs.algebra.elementary import log
-from pybugs.algebra.expr import Expr, add, const, mul, split_constant
+from pybugs.algebra.expr import Expr, add, const, mul, plus, split_constant
 from pybugs.algebra.logic import is_truth, times, where
 from pybugs.algebra.traverse import addends, containing, reads, walk
 
@@ -98,6 +98,19 @@ def _logarithm(arg: Expr, of: Callable[[Expr], Expansion | None]) -> Expansion |
     return None
 
 
+def signed_addends(expr: Expr) -> list[Expr]:
+    """The terms of a sum, with the sums that it subtracts opened too."""
+    terms, waiting = [], [expr]
+    while waiting:
+        part = waiting.pop()
+        factors, weight = split_constant(part)
+        if len(factors) == 1 and factors[0].op == "add" and np.all(np.abs(weight) == 1):
+            waiting += [arg * weight for arg in reversed(factors[0].args)]
+        else:
+            terms.append(part)
+    return terms
+
+
 @dataclass(frozen=True)
 class Limit:
     """A guard, solved for one of the loads in it."""
@@ -118,11 +131,11 @@ def limits(log_density: Expr) -> Iterator[Limit]:
         test = test.args[0] if negated else test
         if test.op not in ("less", "at_most"):
             continue
-        parts = addends(test.args[0] - test.args[1] if negated else test.args[1] - test.args[0])
+        parts = signed_addends((test.args[1] - test.args[0]) * (-1 if negated else 1))
         for at, part in enumerate(parts):
             factors, weight = split_constant(part)
             if len(factors) == 1 and factors[0].op == "load" and np.ndim(weight) == 0:
-                rest = add(*parts[:at], *parts[at + 1 :])
+                rest = plus(*parts[:at], *parts[at + 1 :])
                 if factors[0] not in reads(rest):
                     strict = (test.op == "less") != negated
                     yield Limit(guard, factors[0], weight > 0, rest / -weight, strict)

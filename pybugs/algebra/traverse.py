@@ -20,7 +20,6 @@ from pybugs.algebra.expr import (
     node,
     plus,
     power,
-    split_constant,
 )
 
 Rewrite = Callable[[Expr, tuple[Expr, ...]], Expr | None]
@@ -63,27 +62,15 @@ def containing(root: Expr, is_sought: Callable[[Expr], bool]) -> set[Expr]:
 
 
 def addends(expr: Expr) -> list[Expr]:
-    """The terms of a sum, with sums inside it opened unless a large weight multiplies them."""
+    """The terms of a sum, with sums inside it opened."""
     terms, waiting = [], [expr]
     while waiting:
         part = waiting.pop()
         if part.op == "add":
             waiting += reversed(part.args)
-        elif part.op == "mul" and _is_lightly_weighted_sum(part):
-            waiting += [arg * part.args[1] for arg in reversed(part.args[0].args)]
         else:
             terms.append(part)
     return terms
-
-
-def _is_lightly_weighted_sum(product: Expr) -> bool:
-    factors, weight = split_constant(product)
-    return (
-        len(factors) == 1
-        and factors[0].data is IN_ORDER
-        and np.ndim(weight) == 0
-        and abs(weight) <= 2
-    )
 
 
 def rebuild(part: Expr, args: tuple[Expr, ...]) -> Expr:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from pybugs.algebra.expr import Expr, add, const, mul, split_constant
+from pybugs.algebra.linear import signed_addends
 from pybugs.algebra.logic import where
 from pybugs.algebra.steps import Term
 from pybugs.algebra.traverse import addends, containing, reads, walk
@@ -155,7 +156,7 @@ def _leave_random_effects(product: Product, ours: np.ndarray, rivals: np.ndarray
         offsets: list[Expr] = []
         for leaf, coefficient in form:
             bare = coefficient if leaf is None else leaf
-            factors = (x for part in addends(add(bare)) for x in split_constant(part)[0])
+            factors = (x for part in signed_addends(bare) for x in split_constant(part)[0])
             offsets += [x for x in factors if x.op == "load" and x.varies]
         rows = np.zeros(product.count, bool)
         for offset in offsets:

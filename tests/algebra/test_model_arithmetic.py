@@ -101,6 +101,13 @@ def test_a_spike_does_not_cancel_its_slab(precision):
     assert found == pytest.approx(weights @ models / weights.sum(), abs=4 * 0.5 / 2000**0.5)
 
 
+def test_a_label_inside_a_subtracted_sum_is_summed_out():
+    weights = np.array([0.7 * stats.poisson.pmf(4, 2), 0.3 * stats.poisson.pmf(4, 5)])
+    code = "m ~ dgamma(2.0E6, 1.0E6)\n u ~ dbern(0.3)\n y ~ dpois(m + 3 * u)"
+    found = np.mean(sample(code, {"y": 4})["u"])
+    assert found == pytest.approx(weights[1] / weights.sum(), abs=4 * 0.5 / 2000**0.5)
+
+
 def test_a_row_outside_the_support_leaves_the_others_alone():
     code = "u ~ dnorm(0, 1)\n for (i in 1:2) { r[i] <- dnchisqr(x[i], 2, 3) }"
     found = np.reshape(
