@@ -5,16 +5,16 @@ counted work, so that a seed fixes the choice.
 """
 
 from collections.abc import Sequence
-from functools import partial
 
 import numpy as np
 
 from pybugs import thresholds
 from pybugs.algebra.ragged import join
-from pybugs.engine.chains import Chain, Chains
-from pybugs.engine.trial import Trial, Tuning, effective_share
+from pybugs.engine.chains import Chains
+from pybugs.engine.cuts import measure_inner_chains
+from pybugs.engine.trial import Trial, Tuning
 from pybugs.native import run
-from pybugs.plan.plan import InnerChain, Plan, Sweep
+from pybugs.plan.plan import Plan, Sweep
 from pybugs.plan.strategy import Fallback, Policy, Strategy
 
 
@@ -26,8 +26,7 @@ def warm_up(plan: Plan, chains: Chains, policy: Policy, sweeps: int) -> Sweep:
         contest.go_on_from(best)
         best = contest.improved(contest.trial(best.sweep.strategy, patient=True))
     contest.adopt(best.states)
-    for inner in best.sweep.inner:
-        chains.each(partial(_measure_inner_chain, inner))
+    measure_inner_chains(plan, best.sweep, chains)
     # Where sweeps are cheap and mix slowly, a draw is several of them.
     affordable = min(thresholds.MOST_REPEATS, thresholds.MOST_REPEATED_WORK / best.work)
     repeats = round(min(thresholds.HEALTHY / best.effective, affordable)) if policy.repeats else 1
@@ -93,12 +92,3 @@ def _judged(plan: Plan, sweep: Sweep) -> np.ndarray:
     kept = [c for c in by_family if len(c) and (len(c) < 30 or not plan.memory.integer[c[0]])]
     share = max(2, thresholds.MOST_JUDGED // max(1, len(kept)))
     return join([cells[:: len(cells) // share + 1] for cells in kept])[: 4 * thresholds.MOST_JUDGED]
-
-
-def _measure_inner_chain(inner: InnerChain, chain: Chain) -> None:
-    """Below a cut, run long enough to forget the last draw, which had other values above it."""
-    cells = inner.cells[:: len(inner.cells) // thresholds.MOST_JUDGED + 1]
-    share = effective_share(chain.record(inner.program, 1000, cells)[None], batches=20)
-    chain.state[inner.length] = min(
-        round(thresholds.FORGETTING / share), thresholds.MOST_INNER_SWEEPS
-    )

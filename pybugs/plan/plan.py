@@ -10,21 +10,11 @@ from pybugs.algebra.steps import inputs_of
 from pybugs.algebra.workspace import Workspace
 from pybugs.kernels.program import Item, Linker, bind
 from pybugs.kernels.repetition import repeat
+from pybugs.plan.cuts import InnerChain, inner_chain
 from pybugs.plan.passes import Pass, plan_pass
 from pybugs.plan.strategy import Strategy
 from pybugs.posterior.posterior import Posterior
 from pybugs.rules.rule import AnyRule, Context, Tuner, Update
-
-_FIRST_INNER_SWEEPS = 5  # below a cut, until warm-up has measured how many are needed
-
-
-@dataclass(frozen=True)
-class InnerChain:
-    """The sweep of a stage below a cut, which runs `state[length]` times for each draw above."""
-
-    program: np.ndarray
-    length: int
-    cells: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -107,9 +97,8 @@ class Plan:
             cuts = stage.density.space.schedule(stage.cuts)
             enter += [*cuts, *first.enter]
             if cuts:
-                program, length = self.linker.program(own), self._cell(_FIRST_INNER_SWEEPS)
-                inner.append(InnerChain(program, length, stage.density.cells))
-                own = [*cuts, *first.refresh, bind(repeat, program=program, times=length)]
+                inner.append(inner_chain(stage, first, own, self.linker))
+                own = inner[-1].items
             items += own
         repeats, earlier = self._cell(1), self._cell(0)
         program = self.linker.program(
