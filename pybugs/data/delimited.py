@@ -50,6 +50,11 @@ def _is_blank(row: Sequence[str]) -> bool:
     return not "".join(row).strip()
 
 
+def _trimmed(line: str) -> str:
+    """Where blanks part the cells, pandas writes a row of missing values as blanks alone."""
+    return line.replace("\t", " ").strip() or ('"" ""' if " " in line else "")
+
+
 def _headings(row: Sequence[str]) -> list[str]:
     """The row's cells, with a heading such as Y[,1] whole although nobody quoted it."""
     headings: list[str] = []
@@ -70,7 +75,7 @@ class _Table:
         self.source, self.delimiter, self.used = source, delimiter, used
         lines: Iterator[str] = io.StringIO(text)
         if delimiter == " ":
-            lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
+            lines = (_trimmed(line) + "\n" for line in lines)
         reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=not sample)
         self.rows: list[tuple[str, ...]] = []  # tuples, which the garbage collector soon ignores
         self.lines = [0]  # where each row begins

@@ -43,7 +43,7 @@ def unread_rows(graph: Graph) -> Iterator[str]:
         reached = np.zeros(variable.size, bool)
         for cells in _cells_named(graph, name):
             reached[cells - variable.start] = True
-            if reached.all():
+            if reached[known.ravel()].all():
                 break
         for axis, along in enumerate(np.nonzero(reached.reshape(variable.shape))):
             first, last = along.min() if axis == 0 else 0, along.max()

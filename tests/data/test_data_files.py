@@ -160,6 +160,7 @@ def test_tables_as_people_save_them(saved, text):
         ("y\n1.5\n#VALUE!\n", "3:1", "y holds '#VALUE!'"),
         ("x,y\n1,2\n# 3,4\n5,6\n", "3:1", "a remark or a row"),
         ("x,y\n1,2\n,\n5,6\n", "3:1", "blank row"),
+        ("x y\n1 2\n \n5 6\n", "3:1", "blank row"),
         ("x,y\n,\n5,6\n", "2:1", "blank row"),
         ('{"n": 2, "d": [{"y": 9}, {"y": 8}]}', "1:11", "y lies inside d"),
         ('{"n": 2, "d": {"e": {"y": [9, 8]}}}', "1:11", "y lies inside d"),
