@@ -13,6 +13,7 @@ from pybugs.algebra.traverse import addends, containing, reads, walk
 ONE, X, SQUARE, LOG, LOG_REST = "1", "x", "x²", "log x", "log(1 - x)"
 Expansion = dict[str, Expr]  # a coefficient for each of those functions of x
 _PRODUCTS = {(X, X): SQUARE}
+_MOST_SOLVED = 32  # loads in one guard; solving for each takes quadratic time, and bounds little
 
 
 def expansion(root: Expr, x: Expr) -> Expansion | None:
@@ -132,10 +133,12 @@ def limits(log_density: Expr) -> Iterator[Limit]:
         if test.op not in ("less", "at_most"):
             continue
         parts = signed_addends((test.args[1] - test.args[0]) * (-1 if negated else 1))
-        for at, part in enumerate(parts):
-            factors, weight = split_constant(part)
-            if len(factors) == 1 and factors[0].op == "load" and np.ndim(weight) == 0:
-                rest = plus(*parts[:at], *parts[at + 1 :])
-                if factors[0] not in reads(rest):
-                    strict = (test.op == "less") != negated
-                    yield Limit(guard, factors[0], weight > 0, rest / -weight, strict)
+        plain = [
+            (at, factors[0], weight)
+            for at, (factors, weight) in enumerate(map(split_constant, parts))
+            if len(factors) == 1 and factors[0].op == "load" and np.ndim(weight) == 0
+        ]
+        for at, leaf, weight in plain if len(plain) <= _MOST_SOLVED else ():
+            rest = plus(*parts[:at], *parts[at + 1 :])
+            if leaf not in reads(rest):
+                yield Limit(guard, leaf, weight > 0, rest / -weight, (test.op == "less") != negated)

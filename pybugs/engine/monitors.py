@@ -81,13 +81,16 @@ def monitors_for(posterior: Posterior, wanted: Sequence[str] | None, chains: int
     roles = np.full(memory.size, DERIVED, np.int8)
     roles[memory.kind == KNOWN], roles[memory.kind == UNKNOWN] = FIXED, RANDOM
     roles[graph.shown(continuous_cells(posterior))] = CONTINUOUS
+    roles[join(graph.may_rest)] = RANDOM
+    values, (constants, their_values) = memory.value.copy(), posterior.constants
+    roles[constants], values[constants] = FIXED, their_values
     monitors = []
     for name in dict.fromkeys(names):
         variable = graph.variables[name]
         own = slice(variable.start, variable.start + variable.size)
         listed = np.flatnonzero(chosen[own] & (memory.kind[own] != UNDEFINED))
         if len(listed):
-            known = np.where(roles[own] == FIXED, memory.value[own], np.nan).reshape(variable.shape)
+            known = np.where(roles[own] == FIXED, values[own], np.nan).reshape(variable.shape)
             trace = Trace.empty(chains, int(np.count_nonzero(roles[own][listed] != FIXED)))
             monitors.append(Monitor(name, known, listed, roles[own][listed], trace))
     if wanted is None:  # unknowns first, then what is computed from them, then constants

@@ -12,6 +12,7 @@ from pybugs.engine.starting.given import given_values
 from pybugs.engine.starting.guesses import Guesses, Trial
 from pybugs.engine.starting.repair import CONTINUOUS_FIRST, DISCRETE_FIRST, Phases, Repair
 from pybugs.engine.starting.spreading import spread_out
+from pybugs.graph.causes import first_cause
 from pybugs.graph.variables import number
 from pybugs.posterior.density import cells_written
 from pybugs.posterior.posterior import Posterior
@@ -43,7 +44,8 @@ class Starts:
         if not is_given.any():
             reason = f"no values of the unknowns were found that make {node} possible"
             advice = "check its data and bounds, or give starting values"
-            raise graph.refuse(f"{reason}; {advice}", cell)
+            cause = first_cause(graph, cell, reason)
+            raise cause or graph.refuse(f"{reason}; {advice}", cell)
         # Forget the variables that bear on the fault, or failing that, all of them.
         blamed = guesses.above(trial.broken) & is_given
         cells = graph.shown(guesses.cells[blamed if blamed.any() else is_given])

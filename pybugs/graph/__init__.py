@@ -3,6 +3,6 @@
 from pybugs.graph.build import build_graph
 from pybugs.graph.family import Family
 from pybugs.graph.graph import Graph
-from pybugs.graph.program import graph_of
+from pybugs.graph.readings import graph_of
 
 __all__ = ["Family", "Graph", "build_graph", "graph_of"]

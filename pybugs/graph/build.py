@@ -19,6 +19,7 @@ from pybugs.graph.nodes import define_deviance
 from pybugs.graph.placing import Placer
 from pybugs.graph.relating import readings_of, relate
 from pybugs.graph.scope import Scope
+from pybugs.graph.shares import hide_vanishing_shares
 from pybugs.graph.variables import Variable
 from pybugs.syntax import Apply, Name, Node, Statement
 
@@ -56,6 +57,7 @@ def build_graph(
     for family in graph.families:
         check_family(graph, family)
     check_indices(graph)
+    hide_vanishing_shares(graph)
     if ours and deviance and _DEVIANCE not in scope.variables:
         _add_deviance(scope)
     if ours and _DEVIANCE in scope.variables:

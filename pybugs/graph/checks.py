@@ -6,6 +6,7 @@ from pybugs.algebra.elementary import is_whole
 from pybugs.algebra.expr import TINY, Expr
 from pybugs.algebra.tensor import Tensor
 from pybugs.algebra.traverse import evaluate
+from pybugs.graph.causes import first_cause
 from pybugs.graph.family import Condition, Family
 from pybugs.graph.graph import Graph
 from pybugs.graph.scope import Scope
@@ -29,11 +30,15 @@ def check_family(graph: Graph, family: Family) -> None:
         if not_a_number is not None and entry.function is None:
             row = int(parameter.row[not_a_number])
             quoted = _quote(scope, family, position, row).replace("NA", "not a number")
-            raise family.refuse(f"{_name(graph, family, row)} has the parameter {quoted}", row)
+            reason = f"{_name(graph, family, row)} has the parameter {quoted}"
+            raise first_cause(graph, family.owner[row], reason) or family.refuse(reason, row)
     with scope.blaming(family.statement.right, family.frame):
         for condition in family.conditions():
             if (at := _first_failure(condition.holds)) is not None:
-                raise family.refuse(_explain(graph, family, condition, at), condition.holds.row[at])
+                reason, row = _explain(graph, family, condition, at), condition.holds.row[at]
+                spoilt = condition.kind in ("parameter", "rule")
+                cause = first_cause(graph, family.owner[row], reason) if spoilt else None
+                raise cause or family.refuse(reason, row)
     if entry.discrete and (at := _first_failure(value.like(is_whole(value.expr)))) is not None:
         cell, row = family.cells[at], int(value.row[at])
         fraction = f"{graph.label(cell)} is {number(graph.memory.value[cell])}"

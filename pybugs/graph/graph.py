@@ -25,6 +25,7 @@ class Graph:
     families: list[Family] = field(default_factory=list)
     # For nodes that are a function of hidden cells: (the cells that users name, the hidden ones).
     hidden: list[tuple[np.ndarray, np.ndarray]] = field(default_factory=list)
+    may_rest: list[np.ndarray] = field(default_factory=list)  # named cells that need not move
 
     @property
     def space(self) -> Workspace:

@@ -28,7 +28,9 @@ _INCREASING: dict[str, Any] = {
 }
 
 
-class _Intervals:
+class Intervals:
+    """The least and greatest value that each cell, and so each row of an expression, can take."""
+
     def __init__(self, graph: Graph) -> None:
         memory = graph.memory
         known = (memory.kind == KNOWN) & ~np.isnan(memory.value)
@@ -110,7 +112,7 @@ def _product(a: Interval, b: Interval) -> Interval:
 
 
 def narrow_picks(graph: Graph) -> None:
-    narrowed = _Intervals(graph).narrowed
+    narrowed = Intervals(graph).narrowed
     graph.space.steps[:] = [
         replace(step, expr=narrowed(step.expr, step.count)) if isinstance(step, Plate) else step
         for step in graph.space.steps

@@ -15,16 +15,13 @@ from pybugs.syntax import Statement, Text, names_in
 _MOST_LISTED = 12
 
 
-def graph_of(
+def graph_as_read(
     text: Text, data: Mapping[str, np.ndarray], *, seed: int = 0, deviance: bool = False
 ) -> tuple[Graph, dict[str, np.ndarray]]:
-    """The graph, and the data together with the results of the data block.
-
-    `seed` is for a data block that simulates. `deviance` asks for the variable of that name.
-    """
+    """`graph_of` for one reading of the text."""
     if not text.model:
         raise BugsError(f"{text.source.name} holds no statements of a model")
-    statements, warnings = [*text.data, *text.model], list(text.warnings)
+    statements, warnings = [*text.data, *text.model], []
     parts = (part for statement in statements for part in statement.parts)
     used = {name.name for name in names_in(*parts, *text.declared)}
     if unused := [name for name in data if name not in used]:
@@ -38,6 +35,8 @@ def graph_of(
             variable = block.variables[name]
             data[name] = block.memory.value[variable.cells].reshape(variable.shape)
     graph = build_graph(text.model, data, text.declared, literal, deviance)
+    if text.data:
+        graph.scope.index_vectors |= block.scope.index_vectors
     graph.scope.warnings[:] = dict.fromkeys([*warnings, *graph.scope.warnings, *unread_rows(graph)])
     return graph, data
 

@@ -15,10 +15,10 @@ from pybugs.algebra.ragged import expand_rows
 from pybugs.algebra.tensor import MAX_ELEMENTS, Tensor
 from pybugs.algebra.traverse import addends, distinct_rows, evaluate, mixed
 from pybugs.algebra.workspace import Workspace
-from pybugs.errors import BugsError, suggestion
+from pybugs.errors import BugsError, Place, suggestion
 from pybugs.graph.variables import Frame, Variable, counted, label, number
 from pybugs.library import DISTRIBUTIONS, FUNCTIONS, ShapeError
-from pybugs.library.function import broadcast, expect, with_rank
+from pybugs.library.function import broadcast, by_column, expect, with_rank
 from pybugs.library.refused import refusal
 from pybugs.syntax import Apply, Loop, Name, Node, Number, names_in
 
@@ -64,6 +64,14 @@ class UnknownIndex:
     offsets: np.ndarray
 
 
+@dataclass(frozen=True)
+class IndexVector:
+    """Enough of an index like `1:j`, over all its rows, to compare two readings of it."""
+
+    empty_share: float = 0.0
+    digest: int = 0
+
+
 class Scope:
     def __init__(self, space: Workspace, defined: set[str], given: set[str]) -> None:
         self.space, self.defined, self.given = space, defined, given
@@ -73,6 +81,7 @@ class Scope:
         self._doubtful: list[tuple[Name, Frame, np.ndarray, np.ndarray]] = []
         self._frames: dict[tuple[Loop, ...], Frame] = {(): Frame()}
         self.indices: list[UnknownIndex] = []
+        self.index_vectors: dict[Place, IndexVector] = {}
         self.bound: list[np.ndarray] = []  # the cells of bound variables, like x in F(x)
         self.deferred: list[Callable[[Any], None]] = []  # definitions that need the whole graph
         self.reports: list[tuple[Apply, np.ndarray]] = []  # cells that no density may read
@@ -108,7 +117,7 @@ class Scope:
         if isinstance(loop.over, Apply) and loop.over.name == ":":
             over = self._range(loop.over, outer, MAX_PASSES)
         else:
-            over = self.tensor(loop.over, outer)
+            over = self._listed(loop.over, outer)
             _limit(over.sizes, loop.over, MAX_PASSES)
         values = self._whole(over, loop.over, outer, "a loop's range")
         return Frame(over.count, outer.take(over.row).counters | {loop.counter: values})
@@ -149,6 +158,11 @@ class Scope:
                 return args[0].like(function.formula(*(arg.expr for arg in args)))
             result = function.formula(*args, *which)
         return result if isinstance(result, Tensor) else blank.like(result)
+
+    def _listed(self, node: Node, frame: Frame) -> Tensor:
+        """A number or a vector; a matrix of indices counts by column."""
+        tensor = self.tensor(node, frame)
+        return by_column(tensor) if len(tensor.shape) > 1 else tensor
 
     def _no_function(self, node: Apply) -> str:
         name = node.name
@@ -226,14 +240,18 @@ class Scope:
                 _limit(whole.sizes, node)
                 axes.append((whole, whole.indices[0] + 1))
                 continue
-            index = self.tensor(slot, frame)
+            index = self._listed(slot, frame)
             if not left and not index.shape and not index.expr.pure:
                 unknown[axis] = index.expr
                 axes.append(None)
             else:
                 what = "an index on the left" if left else "an index"
                 what = "an index that is a vector" if index.shape and not left else what
-                axes.append((index, self._whole(index, slot, frame, what)))
+                values = self._whole(index, slot, frame, what)
+                if index.shape:
+                    summary = IndexVector(float((index.sizes == 0).mean()), hash(values.tobytes()))
+                    self.index_vectors.setdefault(slot.place, summary)
+                axes.append((index, values))
         blank = blank.shaped(*(axis[0].sizes for axis in axes if axis and axis[0].shape))
         _limit(np.prod([np.ones(frame.count), *blank.shape], axis=0), node)
         along = iter(blank.indices)

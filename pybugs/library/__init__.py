@@ -20,7 +20,7 @@ from pybugs.library.distribution import DISTRIBUTIONS, Distribution
 from pybugs.library.function import FUNCTIONS, Function, ShapeError
 
 for _spelling, _entries in DISTRIBUTIONS.items():
-    if f"d{_spelling}" not in DISTRIBUTIONS:  # gen.gamma is dgen.gamma
+    if DISTRIBUTIONS.get(f"d{_spelling}") != _entries:  # gen.gamma is dgen.gamma
         for _function in derived_functions(_spelling, _entries):
             FUNCTIONS.setdefault(_function.name, []).append(_function)
 

@@ -37,6 +37,11 @@ def weight_tails(x: Expr, p: Tensor) -> tuple[Expr, Expr]:
     return lower, upper
 
 
+def _negative_binomial_tails(x: Expr, p: Expr, r: Expr) -> tuple[Expr, Expr]:
+    lower, upper = beta_tails(r, x + 1, p, 1 - p)
+    return where(equal(r, 0), 0, lower), where(equal(r, 0), -math.inf, upper)
+
+
 BERNOULLI = distribution(
     "dbern",
     "1 with probability p, else 0",
@@ -103,7 +108,7 @@ NEGATIVE_BINOMIAL = distribution(
         + times(r, log(p))
         + times(x, log(1 - p))
     ),
-    log_tails=lambda x, p, r: beta_tails(r, x + 1, p, 1 - p),
-    draw=lambda p, r: draws.poisson(draws.gamma(r) * (1 - p) / p),
+    log_tails=_negative_binomial_tails,
+    draw=lambda p, r: where(equal(r, 0), 0, draws.poisson(draws.gamma(r) * (1 - p) / p)),
     typical=lambda p, r: r * (1 - p) / p,
 )

@@ -102,6 +102,14 @@ def with_rank(tensor: Tensor, rank: int, what: str) -> Tensor:
     return tensor.shaped(*shape, *[1] * (rank - len(shape)))
 
 
+def by_column(x: Tensor) -> Tensor:
+    """The elements as a vector, first index fastest."""
+    turned = (
+        x.build(x.shape[::-1], lambda row, *at: x.at(row, *at[::-1])) if len(x.shape) > 1 else x
+    )
+    return turned.shaped(x.sizes)
+
+
 def square(matrix: Tensor, what: str = "the matrix") -> Tensor:
     matrix = with_rank(matrix, 2, what)
     expect(matrix.shape[0] == matrix.shape[1], f"{what} must be square")

@@ -27,6 +27,8 @@ from pybugs.library.function import conform, expect, square
 from pybugs.native import Cells, State, routine
 from pybugs.native.random import binomial
 
+_MOST_ROUNDING = 0.11  # by which observed shares may miss 1; they count as given, as in JAGS
+
 
 def positive_definite(name: str, position: int) -> Rule:
     """The rule for the parameter at `position`; in a density, log det is NaN where it fails."""
@@ -156,7 +158,7 @@ def _same_length(weights: Tensor, *_: Any) -> tuple[np.ndarray]:
 
 def _sums_to_one(x: Tensor, a: Tensor) -> Any:
     conform(x, a, "the node and its parameter")
-    return abs(x.sum() - 1) < 1e-4 if x.expr.pure else 1
+    return abs(x.sum() - 1) < _MOST_ROUNDING if x.expr.pure else 1
 
 
 MULTIVARIATE_NORMAL = distribution(
@@ -231,7 +233,13 @@ DIRICHLET = distribution(
     shape=_same_length,
     geometry="simplex",
     support=lambda a: (0, 1),
-    rules=(Rule(_sums_to_one, "allows only shares that sum to 1"),),
+    rules=(
+        Rule(_sums_to_one, "allows only shares that sum to 1, apart from rounding"),
+        Rule(
+            lambda x, a: x.like((a.expr > 0) | (x.expr <= 0)) if x.expr.pure else 1,
+            "allows only a share of 0 where {a} has a weight of 0",
+        ),
+    ),
     log_density=dirichlet_terms,
     draw=dirichlet_draw,
     typical=lambda a: a.like(a.expr + (a.expr > 0)),

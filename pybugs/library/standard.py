@@ -12,7 +12,15 @@ from pybugs.algebra.expr import Expr, add, if_valid, never_zero, plus
 from pybugs.algebra.logic import equal, strict, times, where
 from pybugs.algebra.tensor import Tensor, concatenate, matrix_product, transpose
 from pybugs.library.continuous import normal_quantile
-from pybugs.library.function import array_function, conform, expect, function, number, square
+from pybugs.library.function import (
+    array_function,
+    by_column,
+    conform,
+    expect,
+    function,
+    number,
+    square,
+)
 from pybugs.library.relations import interval_of, rounded
 
 _EQUALS_TOLERANCE = 16 * np.finfo(float).eps
@@ -79,20 +87,14 @@ function("dsum", "the sum of its arguments, element by element", add)
 function("pi", "3.14159…", lambda: math.pi)
 
 
-def by_column(x: Tensor) -> Tensor:
-    """The elements as a vector, first index fastest."""
-    turned = (
-        x.build(x.shape[::-1], lambda row, *at: x.at(row, *at[::-1])) if len(x.shape) > 1 else x
-    )
-    return turned.shaped(x.sizes)
-
-
 def _sd(x: Tensor) -> Expr:
     return e.sqrt(x.like((x.expr - x.spread(x.mean())) ** 2).sum() / (x.sizes - 1))
 
 
 def _inner_product(a: Tensor, b: Tensor) -> Expr:
-    conform(a, b, "the arguments of inprod")
+    if not np.array_equal(a.shape, b.shape):
+        a, b = by_column(a), by_column(b)
+        conform(a, b, "the arguments of inprod")
     return a.like(times(a.expr, b.expr)).sum()
 
 
@@ -110,7 +112,8 @@ def _matrix_product(a: Tensor, b: Tensor) -> Tensor:
 
 def _repeat(x: Tensor, count: Tensor) -> Tensor:
     expect(count.expr.op == "const", "rep needs counts that the data fix")
-    counts, x = np.broadcast_to(count.expr.data, count.count), by_column(x)
+    x, count = by_column(x), by_column(count)
+    counts = np.broadcast_to(count.expr.data, count.count)
     expect(((counts >= 0) & (counts == np.floor(counts))).all(), "rep needs whole counts")
     expect(
         counts.clip(max=1e9).sum() * max(x.sizes.max(), 1) < 1e9,
@@ -129,7 +132,8 @@ def _dimensions(x: Tensor) -> Tensor:
 
 
 def _count_at_most(v: Tensor, i: Tensor) -> Expr:
-    return v.like(strict(logic.at_most)(v.expr, v.spread(v.element(number(i, "the index"))))).sum()
+    chosen = by_column(v).element(number(i, "the index"))
+    return v.like(strict(logic.at_most)(v.expr, v.spread(chosen))).sum()
 
 
 def _inverse_cell(matrix: Tensor, i: Tensor, j: Tensor) -> Expr:
@@ -156,10 +160,16 @@ array_function(
 )
 array_function("mean", "the mean", lambda x: x.mean())
 array_function("sd", "the standard deviation, dividing by n - 1", _sd)
-array_function("inprod inprod2", "the sum of products of elements", _inner_product)
+array_function("inprod inprod2", "the sum of products of elements, taken by column", _inner_product)
 array_function("sort", "v in increasing order", lambda v: matrices.sort(v.shaped(v.sizes)))
-array_function("order", "the indices that sort v", lambda v: matrices.order(v))
-array_function("rank", "the ranks, ties by position", lambda v: matrices.order(matrices.order(v)))
+array_function(
+    "order", "the indices that sort v, by column", lambda v: matrices.order(by_column(v))
+)
+array_function(
+    "rank",
+    "the ranks, by column; ties go by position",
+    lambda v: matrices.order(matrices.order(by_column(v))),
+)
 array_function("rank", "how many elements are at most v[i]", _count_at_most)
 array_function(
     "ranked",
@@ -183,5 +193,5 @@ array_function("dim", "the extents", _dimensions)
 array_function(
     "dinterval",
     "how many cutpoints lie strictly below t",
-    lambda t, c: interval_of(number(t, "t"), c.shaped(c.sizes)),
+    lambda t, c: interval_of(number(t, "t"), by_column(c)),
 )

@@ -16,6 +16,8 @@ from pybugs.algebra.tensor import Tensor, concatenate
 from pybugs.algebra.traverse import evaluate, take
 from pybugs.algebra.workspace import Workspace
 from pybugs.graph import Family, Graph
+from pybugs.graph.causes import first_cause
+from pybugs.graph.constants import constant_cells
 from pybugs.library.distribution import UNBOUNDED
 from pybugs.posterior.density import Density, cells_read, cells_written, pruned, rows_of
 from pybugs.posterior.support import tightened
@@ -38,6 +40,7 @@ class Posterior:
         self.graph = graph
         self.space = Workspace(graph.memory.copy(), list(graph.space.steps))
         self.sampled, self.forward = _split_by_evidence(graph, self.space)
+        self.constants = constant_cells(graph)  # and their values
         self.pivots: list[Plate] = []  # cells that a fixed total determines
         for family in self.sampled:
             self._declare(family)
@@ -60,14 +63,11 @@ class Posterior:
 
     def _declare(self, family: Family) -> None:
         memory, entry = self.memory, family.distribution
-        if entry.geometry in ("simplex", "counts") and not family.observed.any():
-            weights = family.parameters[0]
-            zero = memory.known_rows(weights.expr, weights.count) & (
-                evaluate(weights.expr, memory.value) == 0
-            )
-            memory.kind[family.cells[zero]], memory.value[family.cells[zero]] = KNOWN, 0
-        elif entry.geometry in ("simplex", "positive definite") and family.observed.any():
+        if entry.geometry in ("simplex", "positive definite") and family.observed.any():
             self._refuse_partly_observed(family)
+        constants, values = self.constants
+        own = np.isin(constants, family.cells) if family.layout.shape else slice(0)
+        memory.kind[constants[own]], memory.value[constants[own]] = KNOWN, values[own]
         if entry.geometry == "simplex":
             self.space.simplexes.update(
                 map(tuple, np.split(family.cells, family.layout.starts[1:-1]))
@@ -134,7 +134,8 @@ class Posterior:
             if not np.isfinite(values).all():
                 cell = int(term.owner[np.argmin(np.isfinite(values))])
                 reason = "has a density of zero (or none that is finite), whatever the unknowns are"
-                raise self.graph.refuse(f"{self.graph.label(cell)} {reason}", cell)
+                reason = f"{self.graph.label(cell)} {reason}"
+                raise first_cause(self.graph, cell, reason) or self.graph.refuse(reason, cell)
         return rows_of(terms, [~rows for rows in known])
 
     def _check_proper(self) -> None:

@@ -79,8 +79,7 @@ def _integrate(density: Density, family: Family, bases: tuple[str, ...]) -> Coll
     # Without declared parameters, the prior's own terms count as children of a flat prior.
     prior = _declared_prior(family, bases)
     others = [
-        ~(np.isin(term.owner, family.owner) & (bool(prior) or isinstance(term, Edge)))
-        for term in density.terms
+        ~(ours[term.owner] & (bool(prior) or isinstance(term, Edge))) for term in density.terms
     ]
     for term in rows_of(density.terms, others):
         leaves = leaves_among(term, ours)

@@ -1,11 +1,23 @@
 """Model text to a small frozen syntax tree with source positions."""
 
 from pybugs.syntax.parser import parse, parse_name, split_list
-from pybugs.syntax.tree import Apply, Bound, Loop, Name, Node, Number, Statement, Text, names_in
+from pybugs.syntax.tree import (
+    Apply,
+    Bound,
+    Doubt,
+    Loop,
+    Name,
+    Node,
+    Number,
+    Statement,
+    Text,
+    names_in,
+)
 
 __all__ = [
     "Apply",
     "Bound",
+    "Doubt",
     "Loop",
     "Name",
     "Node",

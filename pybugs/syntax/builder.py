@@ -8,7 +8,7 @@ from typing import Any
 import lark
 
 from pybugs.errors import BugsError, Place, Source
-from pybugs.syntax.tree import Apply, Bound, Loop, Name, Node, Number, Statement, Text
+from pybugs.syntax.tree import Apply, Bound, Doubt, Loop, Name, Node, Number, Statement, Text
 
 MAX_NESTING = 100
 INVERSE_LINKS = {"log": "exp", "logit": "ilogit", "probit": "phi", "cloglog": "icloglog"}
@@ -18,10 +18,10 @@ _ARITHMETIC = ("+", "*", "/", "negate")
 
 @lark.v_args(meta=True)
 class Builder(lark.Transformer_NonRecursive):
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, as_jags: bool = False) -> None:
         super().__init__(visit_tokens=False)
-        self.source = source
-        self.warnings: list[str] = []
+        self.source, self.as_jags = source, as_jags
+        self.doubts: list[Doubt] = []
         self.declared: list[Name] = []
         self.in_data: list[Statement] = []
         self.depths: dict[Node | None, int] = {}
@@ -40,8 +40,8 @@ class Builder(lark.Transformer_NonRecursive):
 
     def start(self, meta: Any, parts: list[list[Statement] | None]) -> Text:
         model = tuple(statement for part in parts for statement in part or ())
-        warnings = tuple(self.warnings)
-        return Text(self.source, tuple(self.declared), tuple(self.in_data), model, warnings)
+        doubts = tuple(sorted(self.doubts, key=lambda doubt: doubt.place.start))
+        return Text(self.source, tuple(self.declared), tuple(self.in_data), model, doubts)
 
     def title(self, meta: Any, parts: list[Any]) -> None:
         return None
@@ -66,7 +66,7 @@ class Builder(lark.Transformer_NonRecursive):
         return parts[-1]
 
     def loop(self, meta: Any, parts: list[Any]) -> list[Statement]:
-        return _inside(Loop(str(parts[0]), self._loose_range(parts[1])), parts[2])
+        return _inside(Loop(str(parts[0]), self._range(parts[1], in_header=True)), parts[2])
 
     def condition(self, meta: Any, parts: list[Any]) -> list[Statement]:
         return _inside(Loop(None, parts[0]), parts[1])
@@ -95,7 +95,7 @@ class Builder(lark.Transformer_NonRecursive):
         return Bound(str(parts[0]), parts[1], parts[2], self._place(meta))
 
     def slot(self, meta: Any, parts: list[Node]) -> Node | None:
-        return self._loose_range(parts[0]) if parts else None
+        return self._range(parts[0], in_header=False) if parts else None
 
     def variable(self, meta: Any, parts: list[Any]) -> Name:
         slots = tuple(parts[1:])
@@ -147,16 +147,16 @@ class Builder(lark.Transformer_NonRecursive):
             factors.append(operand)
         return self._apply("*", tuple(factors), place) if factors[1:] else factors[0]
 
-    def _loose_range(self, node: Node) -> Node:
-        """Read `1:n+1` as BUGS does, with the colon binding last."""
-        ends = _range_ends(node)
+    def _range(self, node: Node, in_header: bool) -> Node:
+        """The grammar reads `1:n+1` as JAGS does; in BUGS the colon binds last."""
+        ends = None if self.as_jags else _range_ends(node)
         if ends is None or (isinstance(node, Apply) and node.name == ":"):
             return node
         first, _, last = (part.strip() for part in node.place.text.partition(":"))
         bugs = ":".join(e if re.fullmatch(r"[\w.]+", e) else f"({e})" for e in (first, last))
         tight = _tight_range(node).place
         jags = node.place.text.replace(tight.text, f"({tight.text})", 1)
-        self.warnings.append(f"{node.place}: read as {bugs}, as in BUGS; JAGS would read {jags}")
+        self.doubts.append(Doubt(node.place, in_header, bugs, jags))
         return Apply(":", ends, node.place)
 
 

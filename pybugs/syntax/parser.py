@@ -4,6 +4,7 @@ import hashlib
 import io
 import re
 import sys
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ import lark
 from pybugs.errors import BugsError, Place, Source
 from pybugs.native import cache as disk
 from pybugs.syntax.builder import MAX_NESTING, Builder
+from pybugs.syntax.dialect import dialect_of
 from pybugs.syntax.tree import Name, Text
 
 MAX_CHARACTERS = 2_000_000
@@ -57,9 +59,13 @@ def parse(source: Source) -> Text:
     except lark.UnexpectedInput as error:
         raise _syntax_error(source, code, error, unbalanced) from None
     try:
-        return Builder(source).transform(tree)
+        text = Builder(source).transform(tree)
     except lark.exceptions.VisitError as error:
         raise error.orig_exc from None
+    if not text.doubts:
+        return text
+    as_jags = Builder(source, as_jags=True).transform(tree)
+    return replace(text, as_jags=as_jags, dialect=dialect_of(text, code))
 
 
 def parse_name(text: str) -> Name:

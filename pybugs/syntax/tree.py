@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Literal
 
 from pybugs.errors import Place, Source
 
@@ -78,14 +79,26 @@ class Statement:
 
 
 @dataclass(frozen=True)
+class Doubt:
+    """An index or a loop's range like `1:n+1`, with its bracketed spelling in each dialect."""
+
+    place: Place
+    in_header: bool
+    bugs: str
+    jags: str
+
+
+@dataclass(frozen=True)
 class Text:
-    """A whole program."""
+    """A whole program, with its doubts read as in BUGS. Only doubts need the last two fields."""
 
     source: Source
     declared: tuple[Name, ...]
     data: tuple[Statement, ...]
     model: tuple[Statement, ...]
-    warnings: tuple[str, ...]
+    doubts: tuple[Doubt, ...]
+    as_jags: Text | None = None
+    dialect: Literal["BUGS", "JAGS"] | None = None
 
 
 def names_in(*nodes: Node | None) -> Iterator[Name]:
