@@ -5,9 +5,8 @@ import numpy as np
 from pybugs.algebra.expr import split_constant
 from pybugs.algebra.ragged import join
 from pybugs.algebra.steps import Plate
-from pybugs.algebra.tensor import Tensor
 from pybugs.graph.graph import Graph
-from pybugs.graph.narrowing import Intervals
+from pybugs.graph.zeros import zero_weights
 
 
 def constant_cells(graph: Graph) -> tuple[np.ndarray, np.ndarray]:
@@ -16,7 +15,7 @@ def constant_cells(graph: Graph) -> tuple[np.ndarray, np.ndarray]:
     for family in graph.families:
         geometry = family.distribution.geometry
         if geometry in ("simplex", "counts") and not family.observed.any():
-            zero, row = always_zero(graph, family.parameters[0]), family.layout.row
+            zero, row = zero_weights(graph, family)[0], family.layout.row
             zeros.append(family.cells[zero])
             if geometry == "simplex":
                 ones.append(family.cells[~zero & (np.bincount(row, ~zero)[row] == 1)])
@@ -29,10 +28,3 @@ def _multiplied_by_zero(graph: Graph) -> np.ndarray:
     shown = graph.memory.mask(join([visible for visible, _ in graph.hidden]))
     plates = (step for step in graph.space.steps if isinstance(step, Plate))
     return join([p.target[shown[p.target] & (split_constant(p.expr)[1] == 0)] for p in plates])
-
-
-def always_zero(graph: Graph, weights: Tensor) -> np.ndarray:
-    """Weights of 0, those like `size * allowed[k]` included."""
-    is_fixed = weights.expr.op == "const"
-    high = weights.expr.data if is_fixed else Intervals(graph).of(weights.expr, weights.count)[1]
-    return np.broadcast_to(high == 0, weights.count)

@@ -5,29 +5,23 @@ node with 1 in place of each 0: some shares of a Dirichlet node, rescaled, are D
 """
 
 from dataclasses import replace
-from functools import reduce
-from typing import Any
 
 import numpy as np
 
-from pybugs.algebra.compound import candidates
-from pybugs.algebra.expr import Expr, split_constant
 from pybugs.algebra.logic import equal, where
-from pybugs.algebra.memory import COMPUTED, KNOWN, UNKNOWN
-from pybugs.algebra.steps import Plate, flatten
-from pybugs.algebra.traverse import walk
-from pybugs.graph.constants import always_zero
+from pybugs.algebra.memory import COMPUTED, UNKNOWN
+from pybugs.algebra.steps import Plate
 from pybugs.graph.family import Family
 from pybugs.graph.graph import Graph
+from pybugs.graph.zeros import zero_weights
 
 
 def hide_vanishing_shares(graph: Graph) -> None:
     families = []
     for family in graph.families:
-        varies = family.distribution.geometry == "simplex" and not family.parameters[0].expr.pure
-        if varies and not family.observed.any():
-            sometimes = _may_vanish(graph, family) & ~always_zero(graph, family.parameters[0])
-            rows = np.bincount(family.layout.row, sometimes) > 0
+        if family.distribution.geometry == "simplex" and not family.observed.any():
+            always, perhaps = zero_weights(graph, family)
+            rows = np.bincount(family.layout.row, perhaps & ~always) > 0
             families += [*family.where(~rows), *(_hidden(graph, f) for f in family.where(rows))]
         else:
             families.append(family)
@@ -43,37 +37,3 @@ def _hidden(graph: Graph, family: Family) -> Family:
     graph.hidden.append((shown, cells))
     graph.may_rest.append(shown)
     return replace(family, cells=cells, parameters=(weights.like(weights.expr + absent),))
-
-
-def _may_vanish(graph: Graph, family: Family) -> np.ndarray:
-    """The weights that may be exactly 0 with a probability above 0. Too many only cost speed."""
-    space, weights = graph.space, family.parameters[0]
-    cells = (space.memory.kind == KNOWN) & (space.memory.value == 0)
-    for other in graph.families:
-        cells[other.writes()[1]] = other.distribution.discrete
-    for step in flatten(space.schedule(space.needed_by([family]))):
-        if isinstance(step, Plate):
-            cells[step.target] = _rows_that_may_vanish(step.expr, step.count, cells)
-        else:  # a long sum or the like, of counts perhaps
-            cells[step.writes()[1]] = cells[step.reads()[1]].all()
-    return _rows_that_may_vanish(weights.expr, weights.count, cells)
-
-
-def _rows_that_may_vanish(root: Expr, count: int, cells: np.ndarray) -> np.ndarray:
-    found: dict[Expr, Any] = {}
-    for part in walk(root):
-        args = [found[arg] for arg in part.args]
-        if part.op == "const":
-            found[part] = np.equal(part.data, 0)
-        elif part.op in ("load", "pick"):
-            rows, read = candidates(part, count)
-            found[part] = np.bincount(rows, cells[read], count) > 0
-        elif part.op == "add":  # all terms vanish, or a constant cancels them, as in 1 - r
-            cancels = any(np.any(split_constant(arg)[1] < 0) for arg in part.args)
-            terms = (found[arg] | (cancels and arg.op == "const") for arg in part.args)
-            found[part] = reduce(np.logical_and, terms)
-        elif part.op in ("mul", "times", "power", "pow", "abs", "maximum", "minimum", "where"):
-            found[part] = reduce(np.logical_or, args[part.op == "where" :])
-        else:
-            found[part] = np.bool_(part.range.integer)
-    return np.broadcast_to(found[root], count)
