@@ -1,7 +1,7 @@
 """The numbers that choose between methods, each with its reason.
 
-None bears on the posterior, only on how quickly it is sampled. *Work* is counted in the state, in
-rough instructions.
+None bears on the posterior, only on how quickly it is sampled. *Work* is counted in the state. A
+unit is about one instruction, or a tenth of a nanosecond; `benchmarks/work.py` measures that.
 """
 
 # Integrating nodes out.

@@ -159,7 +159,7 @@ def order_of(state: State, x: Cells, size: int, y: Cells) -> None:
 
 
 def _cubic(size: int) -> float:
-    return 4 * size + size**1.5
+    return 100 + 20 * size + size**1.5
 
 
 CHOLESKY = ArrayFunction(cholesky_of, range=Range(), cost=_cubic)

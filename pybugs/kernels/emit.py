@@ -44,7 +44,8 @@ class Emitted:
     declarations: dict[str, str]
     arguments: np.ndarray
     tables: tuple[np.ndarray, np.ndarray]  # the arguments point into these
-    cost: float  # of one row
+    row_cost: float
+    call_cost: float  # of what does not depend on the row
 
 
 def emit(outputs: list[Output], count: int, listed: bool) -> Emitted:
@@ -238,7 +239,7 @@ class _Kernel:
         limit = out.intrinsic("minnum", limit, out.number(MAX_FOLD_STEPS))
         limit = out.select(out.compare("ord", self.value(count, out), limit), limit, "0.0")
         first, name, entry = self.value(start, out), f"fold{len(out.lines)}", out.block
-        saved = dict(self.values), dict(self.truths), dict(out.known), len(out.lines) + out.cost
+        saved = dict(self.values), dict(self.truths), dict(out.known), out.cost
         out.lines += [
             f"br label %{name}", f"{name}:",
             f"%{name}.k = phi double [0.0, %{entry}], [%{name}.k1, %{name}.end]",
@@ -256,7 +257,7 @@ class _Kernel:
         ]  # fmt: skip
         self.values, self.truths, out.known, cost_before = saved
         out.block = f"{name}.done"
-        out.cost += int(min(count.range.high, 100)) * (len(out.lines) + out.cost - cost_before)
+        out.cost += int(min(count.range.high, 100)) * (out.cost - cost_before)
         return f"%{name}.x"
 
     def _live(self, value: str, otherwise: str) -> str:
@@ -344,10 +345,9 @@ class _Kernel:
             *self.after.lines,
             f"ret double {self.result}",
         ]
-        once = (len(self.before.lines) + self.before.cost) / (1 if self.listed else self.count)
-        cost = (len(self.loop.lines) + self.loop.cost) / min(self.lanes, 4) + once
+        costs = self.loop.cost / min(self.lanes, 4), self.before.cost + self.after.cost
         arguments = np.array(self.words, np.int64)
-        return Emitted("\n".join(lines), self.declarations, arguments, tables, cost)
+        return Emitted("\n".join(lines), self.declarations, arguments, tables, *costs)
 
 
 def _cell(base: str, offset: object) -> str:

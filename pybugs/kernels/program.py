@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,8 @@ from pybugs.native import ENTRY_WORDS, Ints, Routine, RowCount, Rows, State, inv
 from pybugs.native.machine import LOCK, Loaded, assemble
 from pybugs.native.routine import pointer
 
-_CALL_COST = 10
+_CALL_COST = 15  # units of work
+_WAITING_COST = 20  # of a row of a recursion, which waits for the row before
 _MOST_RECENT = 2000
 _RECENT: dict[str, tuple[Loaded, int]] = {}
 
@@ -60,6 +61,13 @@ def each_row(state: State, rows: Rows, count: RowCount, function: int, table: In
         invoke(function, state, shift(table, 4 * rows[k]), 0, 0)
 
 
+class _Entry(NamedTuple):
+    function: int  # its address, or minus its number if it is not compiled yet
+    arguments: int
+    row_cost: float
+    call_cost: float = 0
+
+
 class Linker:
     """Builds programs, and keeps alive all that they point to. None may run before `link`."""
 
@@ -67,7 +75,7 @@ class Linker:
         self._names: dict[str, int] = {}  # a kernel's text, and its number from 1
         self._addresses = [0]
         self._declarations: dict[str, str] = {}
-        self._entries: dict[tuple[Any, bool], tuple[int, int, float]] = {}
+        self._entries: dict[tuple[Any, bool], _Entry] = {}
         self._unlinked: list[np.ndarray] = []
         self._kept: list[Any] = []
 
@@ -75,13 +83,12 @@ class Linker:
         self._kept.append(array)
         return array.ctypes.data
 
-    def _entry(self, step: Any, listed: bool) -> tuple[int, int, float]:
-        """The function (minus its number, if not compiled yet), its arguments, a row's cost."""
+    def _entry(self, step: Any, listed: bool) -> _Entry:
         if (step, listed) not in self._entries:
             self._entries[step, listed] = self._new_entry(step, listed)
         return self._entries[step, listed]
 
-    def _new_entry(self, step: Any, listed: bool) -> tuple[int, int, float]:
+    def _new_entry(self, step: Any, listed: bool) -> _Entry:
         if isinstance(step, Call | Backward):
             call = step if isinstance(step, Call) else step.call
             chosen = call.function.forward if step is call else call.function.adjoint
@@ -95,12 +102,12 @@ class Linker:
             words = np.array(
                 [self._word(kind, step.arguments[name]) for kind, name in given], np.int64
             )
-            return step.routine.step_address, self._keep(words), step.cost
+            return _Entry(step.routine.step_address, self._keep(words), step.cost)
         emitted = emit(outputs_of(step), step.count, listed)
         self._kept.append(emitted.tables)
         self._declarations |= emitted.declarations
         number = self._names.setdefault(emitted.body, len(self._names) + 1)
-        return -number, self._keep(emitted.arguments), emitted.cost
+        return _Entry(-number, self._keep(emitted.arguments), emitted.row_cost, emitted.call_cost)
 
     def _word(self, kind: str, value: Any) -> int:
         if kind == "float":
@@ -129,7 +136,8 @@ class Linker:
         table[:, :2] = np.array([entry[:2] for entry in found], np.int64).reshape(-1, 2)[back]
         table[:, 2] = self._keep(np.ascontiguousarray(rows, np.int64)) + 8 * firsts
         table[:, 3] = np.where(listed, sizes, counts)
-        table[:, 4] = np.array([entry[2] for entry in found])[back] * table[:, 3] + _CALL_COST
+        row_cost, call_cost = np.array([entry[2:] for entry in found]).reshape(-1, 2)[back].T
+        table[:, 4] = row_cost * table[:, 3] + call_cost + _CALL_COST
         return table, group[firsts]
 
     def program(self, items: Iterable[Item]) -> np.ndarray:
@@ -138,14 +146,14 @@ class Linker:
         for item in items:
             if isinstance(item, Recursion):
                 never = np.zeros(len(item.steps), bool)
-                tables.append(
-                    self._runs(item.steps, 0 * item.which, item.which, item.rows, never)[0]
-                )
+                table, _ = self._runs(item.steps, 0 * item.which, item.which, item.rows, never)
+                table[:, 4] += _WAITING_COST * table[:, 3]
+                tables.append(table)
             elif item.count:
-                function, arguments, cost = self._entry(item, False)
+                function, arguments, row_cost, call_cost = self._entry(item, False)
                 rows = self._keep(np.arange(item.count)) if isinstance(item, Call | Backward) else 0
-                entry = [function, arguments, rows, item.count, int(cost * item.count) + _CALL_COST]
-                tables.append(np.array([entry], np.int64))
+                cost = int(row_cost * item.count + call_cost) + _CALL_COST
+                tables.append(np.array([[function, arguments, rows, item.count, cost]], np.int64))
         return self._register(np.concatenate([*tables, np.zeros((1, ENTRY_WORDS), np.int64)]))
 
     def programs(

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 # Sums and products may fuse. Nothing may be assumed finite: minus infinity is a log density.
 _FLAGS = "contract nsz"
+_FREE = ("getelementptr", "zext", "bitcast")  # they become parts of other instructions
 
 
 class Writer:
@@ -15,7 +16,7 @@ class Writer:
         self.lanes, self.prefix, self.declarations = lanes, prefix, declarations
         self.lines: list[str] = []
         self.block = prefix
-        self.cost = 0
+        self.cost = 0  # of running the lines once, in units of work
         self.double, self.truth = self.type("double"), self.type("i1")
         self.word, self.index = self.type("i64"), self.type("i32")
         self.known: dict[str, str] = {}
@@ -26,6 +27,7 @@ class Writer:
     def fresh(self, instruction: str) -> str:
         register = f"%{self.prefix}{len(self.lines)}"
         self.lines.append(f"{register} = {instruction}")
+        self.cost += not instruction.startswith(_FREE)
         return register
 
     def __call__(self, instruction: str) -> str:
@@ -96,7 +98,7 @@ class Writer:
         """Call a scalar function on each lane; `before` and `after` are further typed arguments."""
         types = [before.partition(" ")[0], *["double"] * len(args), after.partition(" ")[0]]
         self.declarations[symbol] = f"declare double @{symbol}({', '.join(filter(None, types))})"
-        self.cost += 60 * self.lanes
+        self.cost += 50 * self.lanes
 
         def one(lane: int) -> str:
             typed = [before, *(f"double {self.lane('double', a, lane)}" for a in args), after]

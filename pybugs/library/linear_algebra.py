@@ -141,7 +141,7 @@ def solutions_adjoint(state: State, x: Cells, size: int, y: Cells) -> None:
 
 
 EXPONENTIAL = ArrayFunction(
-    exponential_of, exponential_adjoint, Range(), lambda n: 12 * n, lambda n: 30 * (n + n**1.5)
+    exponential_of, exponential_adjoint, Range(), lambda n: 12 * n, lambda n: 600 * n + 50 * n**1.5
 )
 EIGENVALUES = ArrayFunction(
     eigenvalues_of, eigenvalues_adjoint, Range(), lambda n: 2 * n, lambda n: 100 * n + 20 * n**1.5

@@ -206,6 +206,7 @@ def solve(state: State, records: Rows, x: Cells, size: int, y: Cells) -> None:
                 stiffness = _explicit_step(frame, record, n, t, step, work)
             else:
                 _implicit_step(frame, record, n, t, step, work)
+            state[WORK] += 700 + 100 * n  # the step's own arithmetic
             error = _relative_error(n, work) / tolerance
             growth = 0.85 * error ** (-0.2 if limited < _STIFF_AFTER else -0.25)
             growth = min(growth, 5.0) if growth > 0.2 else 0.2

@@ -64,7 +64,7 @@ def _walk(
         n += 1
         weight *= rate * _ratio(row, n)
         total, moment = total + weight, moment + (n - start) * weight
-    state[WORK] += (n - start) * (12 + 4 * row[2])
+    state[WORK] += (n - start) * (24 + 8 * row[2])
     if total <= enough:
         n, weight = start, 1.0
     while total <= enough and n > row[0] and weight > _NEGLIGIBLE * total:

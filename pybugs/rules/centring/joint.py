@@ -109,7 +109,7 @@ class _Matrix:
             closures[0],
             closures[1] if closures[1:] else None,
             scratch=lambda _: 2 * self.size + count + 2,
-            cost=lambda _: 4 * len(precision.updates) + 6 * self.size + 30 * count,
+            cost=lambda _: 8 * len(precision.updates) + 12 * self.size + 40 * count,
         )
         parts = (self._entries(space), self.size), (load(cells), count)
         inputs = concatenate([Tensor(space, expr, 1).shaped(size) for expr, size in parts])

@@ -256,7 +256,7 @@ def _summed(density: Density, trees: _Forest, touching: Touching) -> Collapse:
         | {"cells": cells, "lows": memory.low[cells], "weights": memory.allocate(values)}
     )
     levelled = [(beliefs, column_uses), (pairs, np.bincount(pair_of) * 1.0)][: 1 + (edges > 0)]
-    work, counted = (20 + 6 * values**2) * made + values * columns, np.flatnonzero(uses)
+    work, counted = (30 + 8 * values**2) * made + values * columns, np.flatnonzero(uses)
     return Collapse(
         "summed out",
         "it is a hidden Markov chain or tree" if edges else "it is a label with local effect",

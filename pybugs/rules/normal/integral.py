@@ -26,7 +26,7 @@ def joint_normals(density: Density) -> Collapse | None:
     size, starts, rows, updates = len(found.cells), matrix.starts, matrix.rows, matrix.updates
     weights, factor = memory.allocate(matrix.weight_count), memory.allocate(len(rows))
     strain, x = memory.allocate(1, KNOWN, 0.0), memory.allocate(size + 1)
-    work = 3 * len(updates) + 3 * len(matrix.entries) + 20 * size
+    work = 7 * len(updates) + 6 * len(matrix.entries) + 50 * size
     layout = {"size": size, "starts": starts, "factor": factor}
     shared = {
         "weights": weights, "weight_count": len(weights), "entries": matrix.entries,
@@ -40,7 +40,7 @@ def joint_normals(density: Density) -> Collapse | None:
         "jointly normal given the rest, so integrated out and drawn exactly",
         found.cells,
         rewritten(density, density.space, found.cells, [*found.others, *shares]),
-        redraw=[bind(factorisation.draw_normals, 45 * size + 3 * len(rows), **drawn)],
+        redraw=[bind(factorisation.draw_normals, 90 * size + 6 * len(rows), **drawn)],
         clear=[Plate(weights, const(0.0))],
         value=[bind(factorisation.integrate, work, rows=rows, diagonal=x, strain=strain, **shared)],
         slopes=[bind(factorisation.differentiate, 1.5 * work, update_count=len(updates), **shared)],

@@ -16,7 +16,8 @@ from pybugs.rules.smooth.nuts import copy
 PROPOSALS, FREEDOM, WEIGHT, FRESH = range(nuts.CONTROLS, nuts.CONTROLS + 4)
 CONTROLS = nuts.CONTROLS + 4
 # A few draws have this few degrees of freedom, for far plateaus that warm-up never saw.
-_WILD, _WILD_SHARE = 2.0, 0.08
+PROPOSAL_WORK, COORDINATE_WORK = 450, 70  # besides the density: once, and for each dimension
+_WILD, _WILD_SHARE = 2.0, 0.08  # degrees of freedom of the few proposals that reach any tail
 
 
 @routine
@@ -90,7 +91,7 @@ def propose(
             control[WEIGHT], control[nuts.DENSITY] = density - proposal, density
             copy(q, kept, size)
     copy(kept, q, size)
-    state[WORK] += control[PROPOSALS] * (250 + size * (50 + size // 2))
+    state[WORK] += control[PROPOSALS] * (PROPOSAL_WORK + size * (COORDINATE_WORK + size // 2))
 
 
 @routine

@@ -16,6 +16,7 @@ SINCE_RESTART, STEP_CENTRE, MEAN_SHORTFALL, MEAN_LOG_STEP = range(8, 12)
 CONTROLS = 12
 MAX_DEPTH = 10
 SCRATCH_VECTORS = 15 + 4 * (MAX_DEPTH + 1)
+STEP_WORK = 450  # of a leapfrog step in any dimension, besides its gradient
 _DIVERGENT = 1000.0  # an error in the energy
 
 
@@ -198,7 +199,7 @@ def transition(
     control[DENSITY] = density
     control[TRANSITIONS] += 1
     control[LEAPFROGS] += leaves + 2
-    state[WORK] += (leaves + 2) * (300 + size * (8 + 0.6 * rank)) + 25 * size
+    state[WORK] += (leaves + 2) * (STEP_WORK + size * (8 + 0.6 * rank)) + 25 * size
     if state[ADAPTING]:
         _tune_step(control, accepted / leaves)
 

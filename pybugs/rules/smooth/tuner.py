@@ -68,7 +68,13 @@ class BlockSampler:
     @property
     def leapfrog_cost(self) -> int:
         values = 2 * len(self.q) + 1 if cost_of(self.gradient) < cost_of(self.value) else 0
-        return cost_of(self.gradient) + values * cost_of(self.value) + 300 + 16 * len(self.q)
+        own = nuts.STEP_WORK + 16 * len(self.q)
+        return cost_of(self.gradient) + values * cost_of(self.value) + own
+
+    @property
+    def proposal_cost(self) -> int:
+        own = independence.PROPOSAL_WORK + independence.COORDINATE_WORK * len(self.q)
+        return cost_of(self.value) + own
 
 
 @dataclass(frozen=True, eq=False)
@@ -242,10 +248,9 @@ class BlockTuner(Tuner):
             found,
         )
         state[sampler.q], (state[sampler.shape], control[independence.FREEDOM]) = position, final
-        proposal_cost = cost_of(sampler.value) + 250 + 50 * size
         nuts_cost = (2 + min(3 / control[nuts.STEP], 100)) * sampler.leapfrog_cost
         control[[independence.PROPOSALS, transitions.NUTS_SHARE]] = proposals.best_mixture(
-            unseen, densities[half:] - own, proposed, proposal_cost, nuts_cost
+            unseen, densities[half:] - own, proposed, sampler.proposal_cost, nuts_cost
         )
 
 

@@ -72,7 +72,7 @@ def _tighten(state: State, at: Ints, design: Floats, extra: float) -> None:
         if extra:
             pulls[i] += math.sqrt(precision) * normal(state)
     project(state, at, design, pulls)
-    state[WORK] += 20 * at[ROWS]
+    state[WORK] += 500 + 30 * at[ROWS]
 
 
 @routine

@@ -67,7 +67,7 @@ def weighted_dot(a: Floats, b: Floats, weights: Cells, count: int) -> float:
 def project(state: State, at: Ints, design: Floats, pulls: Cells) -> None:
     for k in range(at[COEFFICIENTS]):
         state[at[PROJECTIONS] + k] = dot(shift(design, k * at[ROWS]), pulls, at[ROWS])
-    state[WORK] += at[ROWS] * at[COEFFICIENTS]
+    state[WORK] += 1.5 * at[ROWS] * at[COEFFICIENTS]
 
 
 @routine
@@ -138,7 +138,7 @@ def fit_surrogate(state: State, at: Ints) -> int:
     factorise(factor, size, factor)
     solve_lower(factor, size, centre)
     solve_upper(factor, size, centre)
-    state[WORK] += size * size * (size / 4 + 20)
+    state[WORK] += size * size * (size / 2 + 30)
     return size
 
 
@@ -200,7 +200,7 @@ def predict(state: State, at: Ints, design: Floats, size: int) -> None:
         effect = state[at[GATES] + v] * state[at[POINT] + a]
         for i in range(rows):
             predictor[i] += effect * column[i]
-    state[WORK] += rows * size
+    state[WORK] += 1.5 * rows * size
 
 
 @routine

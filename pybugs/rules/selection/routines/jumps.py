@@ -84,7 +84,7 @@ def _newton_step(state: State, at: Ints, design: Floats, size: int) -> float:
     solve_lower(factor, size, step)
     length = dot(step, step, size)
     solve_upper(factor, size, step)
-    state[WORK] += rows * size * (size + 3) / 2
+    state[WORK] += 0.75 * rows * size * (size + 3)
     return length
 
 

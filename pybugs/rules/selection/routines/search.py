@@ -33,7 +33,7 @@ from pybugs.rules.selection.routines.layout import (
 )
 from pybugs.rules.selection.routines.moves import flip, propose
 
-_MOVE_COST = 400
+_MOVE_COST = 700
 
 
 @routine
@@ -52,7 +52,7 @@ def _sweep(state: State, at: Ints, v: int) -> None:
     for i in range(side):
         matrix[max(i, v) * side + min(i, v)] = column[i] * abs(inverse)
     matrix[v * side + v] = -inverse
-    state[WORK] += side * (side / 2 + 30)
+    state[WORK] += side * (side + 40)
 
 
 @routine
