@@ -1,98 +1,87 @@
-"""Simulation-based calibration (Talts et al. 2018): given data simulated from the model, the true
-value is as likely to take any rank among the posterior draws as any other.
-"""
+"""Every method is calibrated, in runs that really use it. `PYBUGS_SETS` lengthens the run."""
+
+import os
+from dataclasses import replace
 
 import numpy as np
 import pytest
-from scipy import stats
+from calibrating import (
+    DRAWS,
+    LEVEL,
+    VARIANTS,
+    Case,
+    fallback_name,
+    methods_kept,
+    p_values,
+    power,
+    simulated_fits,
+)
+from calibration_cases import CASES
 
 import pybugs
-from pybugs.rules.centring import effects
+from pybugs.plan.registry import FALLBACKS, RULES
+from pybugs.rules.centring.effects import Effects
 from pybugs.rules.gibbs import conjugate
 
-SETS = 40
-LEVEL = 1e-4
-
-# A text, and the nodes to rank. Only y is observed.
-MODELS = {
-    "normal block, conjugate normal and gamma": (
-        """for (i in 1:6) { u[i] ~ dnorm(mu, tau); for (j in 1:2) { y[i, j] ~ dnorm(u[i], 2) } }
-        mu ~ dnorm(0, 1); tau ~ dgamma(3, 3)""",
-        ["mu", "tau", "u[1]"],
-    ),
-    "centring, NUTS and slices": (
-        """for (i in 1:45) { u[i] ~ dnorm(mu, pow(sd, -2)); y[i] ~ dbin(ilogit(u[i]), 3) }
-        mu ~ dnorm(0, 1); sd ~ dunif(0, 2)""",
-        ["mu", "sd", "u[1]"],
-    ),
-    "leaves and censoring": (
-        """for (i in 1:8) { r[i] ~ dgamma(a, 2); t[i] ~ dexp(a); y[i, 1] ~ dpois(3 * r[i])
-          y[i, 2] ~ dinterval(t[i], c(0.3, 1)) }; a ~ dunif(1, 4)""",
-        ["a", "r[1]", "t[1]"],
-    ),
-    "hidden chain, enumeration and Dirichlet": (
-        """z[1] ~ dcat(c(1, 1)); for (t in 2:12) { z[t] ~ dcat(P[z[t - 1], ]) }
-        for (t in 1:12) { y[t] ~ dnorm(gap * z[t], 1) }
-        for (k in 1:2) { P[k, 1:2] ~ ddirch(c(2, 2)) }; gap ~ dnorm(2, 9); n <- sum(z[])""",
-        ["P[1,1]", "gap", "n"],
-    ),
-    "binomial sizes and conjugate beta": (
-        """for (i in 1:5) { n[i] ~ dpois(rate); for (j in 1:2) { y[i, j] ~ dbin(p, n[i]) } }
-        rate ~ dgamma(8, 2); p ~ dbeta(4, 3)""",
-        ["rate", "p", "n[1]"],
-    ),
-    "Wishart, sorting and a recursion": (
-        """P[1:2, 1:2] ~ dwish(R[, ], 5); for (k in 1:2) { raw[k] ~ dnorm(0, 1) }
-        m[1:2] <- sort(raw[])
-        x[1] ~ dnorm(0, 4); for (t in 1:7) { r[t] ~ dnorm(0, 9); x[t + 1] <- x[t] + r[t] }
-        for (t in 1:8) { y[t, 1:2] ~ dmnorm(m[] + x[t], P[, ]) }
-        for (i in 1:2) { for (j in 1:2) { R[i, j] <- 2 * equals(i, j) } }""",
-        ["P[1,2]", "raw[1]", "x[8]"],
-    ),
-}
+SETS = int(os.environ.get("PYBUGS_SETS", 25))
+LONG_RUN, SMALL_SHIFT = 700, 0.2  # data sets and sds, as the manual gives them
 
 
-def smallest_p_value(text, nodes, sampler):
-    rng, ranks = np.random.default_rng(1), []
-    truth = pybugs.run(text, draws=SETS, chains=1, seed=1, quiet=True)
-    for k in range(SETS):
-        settings = {"chains": 1, "warmup": 150, "thin": 4, "seed": k, "monitor": nodes}
-        fit = pybugs.run(
-            text, {"y": truth["y"][0, k]}, draws=99, sampler=sampler, quiet=True, **settings
-        )
-        gaps = np.array([fit[node][0] - truth[node][0, k] for node in nodes])
-        ranks.append(((gaps < 0).sum(1) + rng.random(len(nodes)) * (1 + (gaps == 0).sum(1))) / 100)
-    scores = stats.norm.ppf(ranks)
-    shifted = 2 * stats.norm.sf(np.abs(scores.sum(axis=0)) / SETS**0.5)
-    spread = stats.chi2(SETS).cdf(np.square(scores).sum(axis=0))
-    return min(shifted.min(), 2 * np.minimum(spread, 1 - spread).min())
+@pytest.mark.parametrize("method", [*RULES, *VARIANTS, *map(fallback_name, FALLBACKS), "cuts"])
+def test_every_method_has_a_case(method):
+    assert any(method in case.shows for case in CASES.values())
 
 
-@pytest.mark.parametrize("sampler", ["auto", "gibbs"])
-@pytest.mark.parametrize("name", MODELS)
-def test_ranks_are_uniform(name, sampler):
-    assert smallest_p_value(*MODELS[name], sampler) > LEVEL
+@pytest.mark.parametrize("name", CASES)
+def test_ranks_are_uniform(name):
+    found = p_values(*simulated_fits(CASES[name], SETS))
+    print(f"{name}: the smallest of {found.size} p-values is {found.min():.2g}")
+    assert found.min() > LEVEL, dict(zip(CASES[name].ranked.split(), found.T))
 
 
-def test_ranks_are_uniform_under_joint_centring(jointly):
-    text = """x[1] ~ dnorm(0, 1); x[2] ~ dnorm(0, 1); b ~ dnorm(0, 4); sd ~ dunif(0, 0.3)
-    for (t in 3:8) { x[t] ~ dnorm(2 * x[t - 1] - x[t - 2], pow(sd, -2)) }
-    for (t in 1:8) { y[t] ~ dbin(ilogit(x[t] + b * cos(t)), 5) }"""
-    assert smallest_p_value(text, ["sd", "b", "x[1]", "x[8]"], "auto") > LEVEL
+@pytest.mark.parametrize("name", [name for name, case in CASES.items() if case.picked_on])
+def test_warm_up_picks_a_fallback_that_its_case_forces(name):
+    fit = pybugs.run(*CASES[name].picked_on, draws=10, seed=1, quiet=True)
+    assert methods_kept(fit) >= set(CASES[name].shows)
+
+
+@pytest.mark.parametrize("method", ["ordering", "turned recursion", "fallback: Gibbs instead"])
+def test_a_case_fails_if_its_runs_do_not_use_what_it_names(method):
+    with pytest.raises(AssertionError, match=method):
+        simulated_fits(replace(CASES["normal hierarchy"], shows=(method,)), 1)
+
+
+def test_the_long_run_has_the_stated_power():
+    random, nodes = np.random.default_rng(1), 150  # each stands for a whole run
+    truths = random.normal(size=(LONG_RUN, nodes))
+    draws = random.standard_normal((LONG_RUN, nodes, DRAWS), np.float32)
+    expected = power(SMALL_SHIFT, LONG_RUN)
+    assert expected > 0.9
+    found = (p_values(truths, draws + SMALL_SHIFT).min(axis=0) < LEVEL).mean()
+    assert found == pytest.approx(expected, abs=3 * np.sqrt(expected * (1 - expected) / nodes))
+    assert p_values(truths, draws).min() > LEVEL
+
+
+def test_a_planted_shift_is_caught():
+    """Of 0.2 sd in the long run, and in others of the size that they find as surely."""
+    shift = SMALL_SHIFT * (LONG_RUN / SETS) ** 0.5
+    text = "x ~ dnorm({}, 1); y ~ dnorm(x, 1)".format  # a mean of m moves x by m / √2 sds
+    case = Case((), text(shift * 2**0.5), "x", simulation=text(0))
+    assert p_values(*simulated_fits(case, SETS)).min() < LEVEL
 
 
 def test_a_lost_jacobian_is_caught(monkeypatch):
-    standardise = effects.Effects.standardise
+    standardise = Effects.standardise
 
-    def without_jacobian(self, *rest):
-        value = standardise(self, *rest)
-        self.coordinates.jacobians.pop()
+    def without_jacobian(effects, *rest):
+        value = standardise(effects, *rest)
+        effects.coordinates.jacobians.pop()
         return value
 
-    monkeypatch.setattr(effects.Effects, "standardise", without_jacobian)
-    assert smallest_p_value(*MODELS["centring, NUTS and slices"], "auto") < LEVEL
+    monkeypatch.setattr(Effects, "standardise", without_jacobian)
+    assert p_values(*simulated_fits(CASES["many random effects"], 20)).min() < LEVEL
 
 
 def test_false_conjugacy_is_caught(monkeypatch):
     monkeypatch.setitem(conjugate._DRAWS, "normal", conjugate.betas)
-    assert smallest_p_value(*MODELS["normal block, conjugate normal and gamma"], "gibbs") < LEVEL
+    assert p_values(*simulated_fits(CASES["normal hierarchy, by Gibbs"], 20)).min() < LEVEL
