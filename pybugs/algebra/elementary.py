@@ -17,7 +17,6 @@ from pybugs.algebra.expr import (
     apply,
     may_vanish,
     mul,
-    never_zero,
     power,
     primitive,
     product_range,
@@ -47,7 +46,8 @@ def increasing(function: Any, low: float = -math.inf, high: float = math.inf) ->
     def image(x: Range) -> Range:
         with np.errstate(all="ignore"):
             ends = np.nan_to_num(function(np.array(x[:2])), nan=low, posinf=high, neginf=low)
-        return Range(*np.clip(ends, low, high).tolist(), finite=x.finite or x.high < math.inf)
+        first, last = np.clip(ends, low, high).tolist()
+        return Range(first, last, finite=x.finite or x.high < math.inf)
 
     return image
 
@@ -63,13 +63,26 @@ def polynomial(x: Expr, coefficients: Sequence[float]) -> Expr:
 
 def _divide(a: Expr, b: Expr) -> Operand | None:
     """A product with the reciprocal, unless its second rounding or 0 / 0 could show."""
-    if a.extreme or b.extreme:
+    weight = split_constant(b)[1]
+    if (
+        a.extreme
+        or b.extreme
+        or not np.all(np.isfinite(weight) & (weight != 0))
+        or _may_equal(a, b)
+    ):
         return None
-    if a.equals(1) or (b.op == "const" and never_zero(b) and scales_exactly(b)):
+    if a.equals(1) or (b.op == "const" and scales_exactly(b)):
         return a * power(b, -1)
     may_be_invalid = b.range.finite and may_vanish(a) and may_vanish(b)
     rounding_shows = not (a.range.continuous or b.range.continuous)
     return None if rounding_shows or may_be_invalid else a * power(b, -1)
+
+
+def _may_equal(a: Expr, b: Expr) -> bool:
+    """As in a / max(a, c) and a / (a + z * c), which must then be exactly 1."""
+    if b.op == "add":
+        return a in b.args and all(may_vanish(part) for part in b.args if part is not a)
+    return b.op in ("maximum", "minimum", "where") and a.range.continuous
 
 
 def _quotient_range(a: Range, b: Range) -> Range:

@@ -309,7 +309,14 @@ def plus(*operands: Operand) -> Expr:
         parts[:2] = parts[1], parts[0]
     if len(parts) == 2 and parts[1].equals(1) and (rest := _complement(parts[0])) is not None:
         return rest
+    if len(parts) == 2 and parts[0].range.finite and _are_opposite(*parts):
+        return if_valid(0, parts[0])
     return _sum_node(parts, IN_ORDER)
+
+
+def _are_opposite(a: Expr, b: Expr) -> bool:
+    (factors, weight), (others, other_weight) = split_constant(a), split_constant(b)
+    return factors == others and bool(np.all(weight == -other_weight))
 
 
 def _complement(negated: Expr) -> Expr | None:

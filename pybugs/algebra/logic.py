@@ -59,7 +59,9 @@ def _is_at_most(a: Expr, b: Expr) -> bool:
 def _without_positive_factors(name: str, a: Expr, b: Expr) -> Expr | None:
     for at, (side, other) in enumerate([(a, b), (b, a)]):
         if other.equals(0) and side.op == "mul":
-            kept = [factor for factor in side.args if factor.range.low <= 0]
+            kept = [
+                factor for factor in side.args if factor.range.low <= 0 or factor.equals(math.inf)
+            ]
             if len(kept) < len(side.args):
                 return apply(name, 0, mul(*kept)) if at else apply(name, mul(*kept), 0)
     return None
@@ -196,7 +198,7 @@ def _summands(x: Expr) -> tuple[Expr, ...]:
 
 
 def _expand_times(a: Expr, b: Expr) -> Expr:
-    product = a * b if _may_regroup(a, b) else multiply_add(a, b, 0)
+    product = a * b if _may_regroup(a, b) else rounded_product(a, b)
     for factor in _zero_tests(a, b):
         zero = if_valid(0, *_summands(b if factor is a else a))
         product = where(equal(factor, 0), zero, product)
@@ -209,6 +211,9 @@ multiply_add = primitive(
     lambda a, b, c: a * b + c,
     simplify=lambda a, b, c: c if a.equals(0) and b.range.valid else None,
     partials=lambda _, a, b, c: (b, a, 1),
+)
+rounded_product = primitive(
+    "rounded_product", np.multiply, range=product_range, partials=lambda _, a, b: (b, a)
 )
 # A product in which zero wins over infinity, so that 0 * log(0) is 0.
 times = primitive(

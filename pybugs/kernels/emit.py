@@ -165,8 +165,11 @@ class _Kernel:
 
     def _chain(self, part: Expr, out: Writer) -> str:
         name = f"f{part.op}"
-        if part.data == IN_ORDER:
-            return reduce(partial(out.arithmetic, name), [self.value(x, out) for x in part.args])
+        if part.data == IN_ORDER or (part.op == "add" and part.args[1].equals(1)):
+            # A fused product is not rounded, so a * b - a * b or 1 - a / a could be negative.
+            subtracts = any(x.op == "mul" and x.args[-1].equals(-1) for x in part.args)
+            step = partial(out.arithmetic, name, fused=not subtracts)
+            return reduce(step, [self.value(x, out) for x in part.args])
         fixed = [arg for arg in part.args if self.writer(arg) is not out]
         operands = [self.value(arg, out) for arg in part.args if self.writer(arg) is out]
         if len(fixed) == 1:
@@ -371,6 +374,8 @@ def _elementwise(part: Expr, args: list[str], out: Writer) -> str:
         return out.exp(*args) if op == "exp" else out.log(*args)
     if op == "power":
         return _power(args[0], part.data, out)
+    if op == "rounded_product":
+        return out.arithmetic("fmul", *args, fused=False)
     if op == "divide":
         return out.arithmetic("fdiv", *args)
     if intrinsic := {"abs": "fabs", "floor": "floor", "multiply_add": "fmuladd"}.get(op):

@@ -42,9 +42,9 @@ class Writer:
     def number(self, value: float) -> str:
         return self.literal("double", "0x" + struct.pack(">d", value).hex())
 
-    def arithmetic(self, name: str, a: str, b: str) -> str:
+    def arithmetic(self, name: str, a: str, b: str, fused: bool = True) -> str:
         self.cost += 4 * (name == "fdiv")
-        return self(f"{name} {_FLAGS} {self.double} {a}, {b}")
+        return self(f"{name} {_FLAGS * fused} {self.double} {a}, {b}")
 
     def compare(self, name: str, a: str, b: str) -> str:
         return self(f"fcmp {name} {self.double} {a}, {b}")

@@ -108,6 +108,13 @@ def test_a_label_inside_a_subtracted_sum_is_summed_out():
     assert found == pytest.approx(weights[1] / weights.sum(), abs=4 * 0.5 / 2000**0.5)
 
 
+@pytest.mark.parametrize("share", ["a / max(a, 0.1 * a)", "a / (a + z * b)"])
+def test_a_share_that_is_all_is_exactly_one(share):
+    code = f"a ~ dexp(1)\n b ~ dexp(1)\n z ~ dbern(0.5)\n rest <- 1 - {share}"
+    fit = sample(code + "\n y ~ dbin(1 - rest, 3)", {"y": 3}, 200)
+    assert (fit["rest"][fit["z"] == 0] == 0).all()
+
+
 def test_a_row_outside_the_support_leaves_the_others_alone():
     code = "u ~ dnorm(0, 1)\n for (i in 1:2) { r[i] <- dnchisqr(x[i], 2, 3) }"
     found = np.reshape(
