@@ -42,7 +42,7 @@ class Writer:
     def number(self, value: float) -> str:
         return self.literal("double", "0x" + struct.pack(">d", value).hex())
 
-    def arithmetic(self, name: str, a: str, b: str, fused: bool = True) -> str:
+    def arithmetic(self, name: str, a: str, b: str, *, fused: bool = True) -> str:
         self.cost += 4 * (name == "fdiv")
         return self(f"{name} {_FLAGS * fused} {self.double} {a}, {b}")
 
