@@ -1,7 +1,8 @@
-"""How an expression depends on one of its leaves."""
+"""How an expression depends on some of its leaves: as a polynomial, or through bounds."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 
@@ -10,93 +11,126 @@ from pybugs.algebra.expr import Expr, add, const, mul, plus, split_constant
 from pybugs.algebra.logic import is_truth, times, where
 from pybugs.algebra.traverse import addends, containing, reads, walk
 
-ONE, X, SQUARE, LOG, LOG_REST = "1", "x", "x²", "log x", "log(1 - x)"
-Expansion = dict[str, Expr]  # a coefficient for each of those functions of x
-_PRODUCTS = {(X, X): SQUARE}
+type Basis = tuple[int, ...]  # a product of leaves, as their numbers in ascending order
+type Expansion = dict[Basis, Expr]  # a coefficient, free of the leaves, for each basis function
+type Affine = list[tuple[Expr | None, Expr]]  # leaves, or None for the constant, with coefficients
+ONE: Basis = ()
+X: Basis = (0,)  # of the first leaf
+SQUARE: Basis = (0, 0)
+LOG: Basis = (-1,)  # log x; this and the next arise only where x is the only leaf
+LOG_REST: Basis = (-2,)  # log(1 - x)
 _MOST_SOLVED = 32  # loads in one guard; solving for each takes quadratic time, and bounds little
 
 
-def expansion(root: Expr, x: Expr) -> Expansion | None:
-    """`root` as a sum of those five functions of x with coefficients free of x, if it is one."""
-    involved = containing(root, lambda part: part is x)
-    found: dict[Expr, Expansion | None] = {}
-
-    def of(part: Expr) -> Expansion | None:
-        return found[part] if part in involved else {ONE: part}
-
-    for part in walk(root, enter=involved.__contains__):
-        if part is x:
-            found[part] = {X: const(1.0)}
-        elif part.op == "log":
-            found[part] = _logarithm(part.args[0], of)
-        elif part.op == "where" and part.args[0] not in involved:
-            found[part] = _choice(part.args[0], of(part.args[1]), of(part.args[2]))
-        elif part.op == "add":
-            found[part] = _sum([of(arg) for arg in part.args])
-        elif part.op in ("mul", "times") or (part.op == "power" and part.data == 2):
-            factors = part.args * (2 if part.op == "power" else 1)
-            found[part] = of(factors[0])
-            for factor in factors[1:]:
-                found[part] = _product(
-                    found[part], of(factor), times if part.op == "times" else mul
-                )
-        else:
-            found[part] = None
-    return of(root)
+def expansion(root: Expr, *leaves: Expr) -> Expansion | None:
+    """`root` as a quadratic in the leaves, with logarithms if there is one leaf; or else None."""
+    return Expansions(root, leaves).of(root)
 
 
-def _sum(parts: list[Expansion | None]) -> Expansion | None:
-    gathered: dict[str, list[Expr]] = {}
+class Expansions:
+    """Expands the parts of `root` on demand, each once, from the leaves upwards.
+
+    If `affine`, the degree is at most 1 and every coefficient is a plain product, from which
+    constant columns can be split: a choice becomes a factor of 0 or 1. Otherwise a choice stays
+    one, so that an infinite coefficient in the branch that is not taken does no harm.
+    """
+
+    def __init__(self, root: Expr, leaves: Sequence[Expr], affine: bool = False) -> None:
+        self.leaves, self.affine = leaves, affine
+        self._found: dict[Expr, Expansion] = {x: {(k,): const(1.0)} for k, x in enumerate(leaves)}
+        self.involved = containing(root, self._found.__contains__)
+        self._tried = set(leaves)
+        self._operations = {"add", "mul", "times", "where"}
+        if not affine:
+            self._operations |= {"power", "log"} if len(leaves) == 1 else {"power"}
+
+    def of(self, whole: Expr) -> Expansion | None:
+        for part in walk(whole, enter=self._is_waiting):
+            self._tried.add(part)
+            if (found := self._expanded(part)) is not None:
+                self._found[part] = found
+        return self._known(whole)
+
+    def affine_form(self, part: Expr) -> Affine | None:
+        if (found := self.of(part)) is None:
+            return None
+        return [(self.leaves[basis[0]] if basis else None, c) for basis, c in found.items()]
+
+    def _is_waiting(self, part: Expr) -> bool:
+        return part.op in self._operations and part in self.involved and part not in self._tried
+
+    def _known(self, part: Expr) -> Expansion | None:
+        return self._found.get(part) if part in self.involved else {ONE: part}
+
+    def _expanded(self, part: Expr) -> Expansion | None:
+        if part.op == "log":
+            return self._logarithm(part.args[0])
+        operands = [self._known(arg) for arg in part.args]
+        if part.op == "add":
+            return _sum(operands)
+        if part.op == "where":
+            return self._choice(part.args[0], *operands[1:])
+        if part.op == "power":
+            return self._product(operands[0], operands[0], mul) if part.data == 2 else None
+        found, multiply = operands[0], times if part.op == "times" else mul
+        for operand in operands[1:]:
+            found = self._product(found, operand, multiply)
+        return found
+
+    def _product(
+        self, a: Expansion | None, b: Expansion | None, multiply: Callable[..., Expr]
+    ) -> Expansion | None:
+        if a is None or b is None:
+            return None
+        parts = []
+        for (first, left), (second, right) in product(self._summands(a), self._summands(b)):
+            basis = tuple(sorted(first + second))
+            if len(basis) > 1 and (self.affine or len(basis) > 2 or basis[0] < 0):
+                return None
+            parts.append({basis: multiply(left, right)})
+        return _sum(parts)
+
+    def _summands(self, found: Expansion) -> list[tuple[Basis, Expr]]:
+        """An affine form is scaled term by term, so that its columns of data stay apart."""
+        if self.affine and len(found) > 1:
+            return [(basis, part) for basis, whole in found.items() for part in addends(whole)]
+        return list(found.items())
+
+    def _choice(self, test: Expr, a: Expansion | None, b: Expansion | None) -> Expansion | None:
+        if a is None or b is None or test in self.involved:
+            return None
+        if self.affine:
+            gates = {ONE: where(test, 1, 0)}, {ONE: where(test, 0, 1)}
+            return _sum([self._product(side, gate, mul) for side, gate in zip((a, b), gates)])
+        return {basis: where(test, a.get(basis, 0), b.get(basis, 0)) for basis in a | b}
+
+    def _logarithm(self, arg: Expr) -> Expansion | None:
+        inside = self._known(arg) or {}
+        if inside.keys() == {ONE}:
+            return {ONE: log(arg)}
+        if arg.op == "mul" and all(factor.range.low >= 0 for factor in arg.args):
+            return _sum([self._logarithm(factor) for factor in arg.args])
+        if arg.op == "where" and arg.args[0] not in self.involved:
+            return self._choice(arg.args[0], *map(self._logarithm, arg.args[1:]))
+        if inside.keys() == {X}:
+            return {LOG: const(1.0), ONE: log(inside[X])}
+        if inside.keys() == {ONE, X}:
+            if (inside[ONE] + inside[X]).equals(0):
+                return {LOG_REST: const(1.0), ONE: log(inside[ONE])}
+            if inside[ONE].equals(1) and is_truth(-inside[X]):  # log(1 - z x) with z 0 or 1
+                return {LOG_REST: -inside[X]}
+        return None
+
+
+def _sum(parts: Sequence[Expansion | None]) -> Expansion | None:
+    gathered: dict[Basis, list[Expr]] = {}
     for part in parts:
         if part is None:
             return None
         for basis, coefficient in part.items():
             gathered.setdefault(basis, []).append(coefficient)
-    totals = {basis: add(*coefficients) for basis, coefficients in gathered.items()}
+    totals = {basis: add(*own) if own[1:] else own[0] for basis, own in gathered.items()}
     return {basis: total for basis, total in totals.items() if basis != ONE or not total.equals(0)}
-
-
-def _product(
-    a: Expansion | None, b: Expansion | None, multiply: Callable[..., Expr]
-) -> Expansion | None:
-    if a is None or b is None:
-        return None
-    parts: list[Expansion | None] = []
-    for first, left in a.items():
-        for second, right in b.items():
-            basis = (
-                second
-                if first == ONE
-                else first
-                if second == ONE
-                else _PRODUCTS.get((first, second))
-            )
-            parts.append({basis: multiply(left, right)} if basis else None)
-    return _sum(parts)
-
-
-def _choice(test: Expr, a: Expansion | None, b: Expansion | None) -> Expansion | None:
-    if a is None or b is None:
-        return None
-    return {basis: where(test, a.get(basis, 0), b.get(basis, 0)) for basis in a | b}
-
-
-def _logarithm(arg: Expr, of: Callable[[Expr], Expansion | None]) -> Expansion | None:
-    inside = of(arg)
-    if inside is not None and inside.keys() == {ONE}:
-        return {ONE: log(arg)}
-    if arg.op == "mul" and all(factor.range.low >= 0 for factor in arg.args):
-        return _sum([_logarithm(factor, of) for factor in arg.args])
-    if arg.op == "where" and (test := of(arg.args[0])) is not None and test.keys() == {ONE}:
-        return _choice(arg.args[0], _logarithm(arg.args[1], of), _logarithm(arg.args[2], of))
-    if inside is not None and inside.keys() == {X}:
-        return {LOG: const(1.0), ONE: log(inside[X])}
-    if inside is not None and inside.keys() == {ONE, X}:
-        if (inside[ONE] + inside[X]).equals(0):
-            return {LOG_REST: const(1.0), ONE: log(inside[ONE])}
-        if inside[ONE].equals(1) and is_truth(-inside[X]):  # log(1 - z x) with z either 0 or 1
-            return {LOG_REST: -inside[X]}
-    return None
 
 
 def signed_addends(expr: Expr) -> list[Expr]:

@@ -5,14 +5,11 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from pybugs.algebra.expr import Expr, add, const, mul, split_constant
-from pybugs.algebra.linear import signed_addends
-from pybugs.algebra.logic import where
+from pybugs.algebra.linear import Affine, Expansions, signed_addends
 from pybugs.algebra.steps import Term
-from pybugs.algebra.traverse import addends, containing, reads, walk
+from pybugs.algebra.traverse import addends, reads, walk
 from pybugs.posterior.collapse import leaves_among, read_indirectly
 from pybugs.posterior.density import Density
-
-Affine = list[tuple[Expr | None, Expr]]  # loads, or None for the constant, with coefficients
 
 
 class _NotQuadratic(Exception):
@@ -57,19 +54,18 @@ def analyse(density: Density, curves: bool = False) -> Analysis:
     while ours.any():
         found, rivals = Analysis(np.flatnonzero(ours), []), memory.mask(real) & ~ours
         for term in density.terms:
-            leaves = set(leaves_among(term, ours))
-            involved = containing(term.expr, leaves.__contains__)
-            parts = addends(term.expr)
+            forms = Expansions(term.expr, leaves_among(term, ours), affine=True)
+            parts, involved = addends(term.expr), forms.involved
             found.others.append(
                 replace(term, expr=add(*(part for part in parts if part not in involved)))
             )
             for part in (part for part in parts if part in involved):
                 try:
-                    found.products.append(_product(part, term.count, involved))
+                    found.products.append(_product(part, term.count, forms))
                     _leave_random_effects(found.products[-1], ours, rivals)
                 except _NotQuadratic as error:
                     is_likelihood = curves and not ours[term.owner].any()
-                    if is_likelihood and (curve := _curve(part, term.count, involved)):
+                    if is_likelihood and (curve := _curve(part, term.count, forms)):
                         found.curves.append(curve)
                         continue
                     for leaf in error.culprits:
@@ -80,27 +76,22 @@ def analyse(density: Density, curves: bool = False) -> Analysis:
     return Analysis(cells[:0], density.terms)
 
 
-def _curve(part: Expr, count: int, involved: set[Expr]) -> Curve | None:
-    forms: dict[Expr, Affine] = {}
+def _curve(part: Expr, count: int, forms: Expansions) -> Curve | None:
+    predictors: dict[Expr, Affine] = {}
 
     def is_curved(inner: Expr) -> bool:
-        if inner not in involved or inner in forms:
-            return False
-        try:
-            forms[inner] = _affine(inner, involved)
-        except _NotQuadratic:
-            return True
-        return False
+        if inner in forms.involved and (form := forms.affine_form(inner)):
+            predictors[inner] = form
+        return inner in forms.involved and inner not in predictors
 
     curved = walk(part, enter=is_curved)
-    if len(forms) != 1 or any(inner.op in ("require", "fold") for inner in curved):
+    if len(predictors) != 1 or any(inner.op in ("require", "fold") for inner in curved):
         return None
-    return Curve(count, part, *forms.popitem())
+    return Curve(count, part, *predictors.popitem())
 
 
-def _product(part: Expr, count: int, involved: set[Expr]) -> Product:
-    scale: list[Expr] = []
-    sides: list[Expr] = []
+def _product(part: Expr, count: int, forms: Expansions) -> Product:
+    scale, sides, involved = list[Expr](), list[Expr](), forms.involved
     for factor in part.args if part.op == "mul" else (part,):
         if factor not in involved:
             scale.append(factor)
@@ -112,10 +103,9 @@ def _product(part: Expr, count: int, involved: set[Expr]) -> Product:
             [x for s in sides if s is not best for x in _loads(s, involved)]
             or _loads(best, involved)
         )
-    forms = {side: _affine(side, involved) for side in sides}
-    return Product(
-        count, mul(*scale), forms[sides[0]], forms[sides[1]] if sides[1:] else [(None, const(1.0))]
-    )
+    own = {side: _affine(side, forms) for side in sides}
+    right = own[sides[1]] if sides[1:] else [(None, const(1.0))]
+    return Product(count, mul(*scale), own[sides[0]], right)
 
 
 def _loads(expr: Expr, involved: set[Expr]) -> list[Expr]:
@@ -126,28 +116,19 @@ def _breadth(expr: Expr, involved: set[Expr]) -> int:
     return sum(len(np.unique(leaf.data)) for leaf in _loads(expr, involved))
 
 
-def _affine(expr: Expr, involved: set[Expr]) -> Affine:
-    if expr not in involved:
-        return [(None, expr)]
-    if expr.op == "load":
-        return [(expr, const(1.0))]
-    if expr.op == "add":
-        return [entry for arg in expr.args for entry in _affine(arg, involved)]
-    if expr.op == "where" and expr.args[0] not in involved:
-        tests = where(expr.args[0], 1, 0), where(expr.args[0], 0, 1)
-        return [
-            (x, c * t) for t, arg in zip(tests, expr.args[1:]) for x, c in _affine(arg, involved)
-        ]
-    if expr.op != "mul":
-        raise _NotQuadratic(_loads(expr, involved))
-    inner = [factor for factor in expr.args if factor in involved]
-    best = max(inner, key=lambda factor: (factor.op in ("load", "add"), _breadth(factor, involved)))
-    if len(inner) > 1:
-        raise _NotQuadratic(
-            [x for factor in inner if factor is not best for x in _loads(factor, involved)]
-        )
-    scale = mul(*(factor for factor in expr.args if factor is not best))
-    return [(leaf, coefficient * scale) for leaf, coefficient in _affine(best, involved)]
+def _affine(expr: Expr, forms: Expansions) -> Affine:
+    """Failing that, blame the loads of the first obstacle; in a product, spare the best factor."""
+    if form := forms.affine_form(expr):
+        return form
+    involved = forms.involved
+    inner = [arg for arg in expr.args if arg in involved]
+    if expr.op == "mul" and len(inner) > 1:
+        best = max(inner, key=lambda x: (x.op in ("load", "add"), _breadth(x, involved)))
+        raise _NotQuadratic([x for one in inner if one is not best for x in _loads(one, involved)])
+    if expr.op in ("add", "mul") or (expr.op == "where" and expr.args[0] not in involved):
+        for arg in inner:
+            _affine(arg, forms)
+    raise _NotQuadratic(_loads(expr, involved))
 
 
 def _leave_random_effects(product: Product, ours: np.ndarray, rivals: np.ndarray) -> None:

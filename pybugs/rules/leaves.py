@@ -7,7 +7,7 @@ import numpy as np
 
 from pybugs.algebra.elementary import log, log1p
 from pybugs.algebra.expr import BELOW_ONE, TINY, Expr, add, const
-from pybugs.algebra.linear import LOG, LOG_REST, ONE, X, expansion
+from pybugs.algebra.linear import LOG, LOG_REST, ONE, Basis, X, expansion
 from pybugs.algebra.logic import times
 from pybugs.algebra.memory import UNKNOWN
 from pybugs.algebra.special import log_rising
@@ -34,7 +34,7 @@ from pybugs.thresholds import FEWEST_LEAVES
 _GAMMA, _BETA, _DIRICHLET = (LOG, X), (LOG, LOG_REST), (LOG,)
 
 
-def _leaves(bases: tuple[str, ...], density: Density) -> Collapse | None:
+def _leaves(bases: tuple[Basis, ...], density: Density) -> Collapse | None:
     """The largest family of one kind that can be integrated out."""
     families = [family for family in density.unknown_families() if _bases(family) == bases]
     hidden = read_indirectly(density) if families else np.zeros(0, bool)
@@ -44,12 +44,12 @@ def _leaves(bases: tuple[str, ...], density: Density) -> Collapse | None:
     return None
 
 
-def _bases(family: Family) -> tuple[str, ...]:
+def _bases(family: Family) -> tuple[Basis, ...]:
     """Those that suit the nodes' range; none if they do not qualify."""
     memory, cells, entry = family.space.memory, family.cells, family.distribution
     if family.mutual or len(family.writes()[1]) < len(cells) or (memory.low[cells] != TINY).any():
         return ()
-    kind: tuple[str, ...]
+    kind: tuple[Basis, ...]
     if family.layout.shape:
         kind, top = _DIRICHLET if entry.geometry == "simplex" else (), BELOW_ONE
     else:
@@ -57,7 +57,7 @@ def _bases(family: Family) -> tuple[str, ...]:
     return kind if (memory.high[cells] == top).all() else ()
 
 
-def _declared_prior(family: Family, bases: tuple[str, ...]) -> list[Expr]:
+def _declared_prior(family: Family, bases: tuple[Basis, ...]) -> list[Expr]:
     """The prior's parameters, where a trait gives them. They keep digits that its terms lose."""
     entry = family.distribution
     if bases == _DIRICHLET:
@@ -67,7 +67,7 @@ def _declared_prior(family: Family, bases: tuple[str, ...]) -> list[Expr]:
     return family.trait(entry.as_gamma if bases == _GAMMA else entry.as_beta)
 
 
-def _integrate(density: Density, family: Family, bases: tuple[str, ...]) -> Collapse | None:
+def _integrate(density: Density, family: Family, bases: tuple[Basis, ...]) -> Collapse | None:
     space = density.space.fork()
     family, memory = family.on(space), space.memory
     cells, ours = family.cells, memory.mask(family.cells)
@@ -119,7 +119,7 @@ def _integrate(density: Density, family: Family, bases: tuple[str, ...]) -> Coll
 
 
 def _marginal(
-    family: Family, bases: tuple[str, ...], prior: list[Expr], sums: list[Expr]
+    family: Family, bases: tuple[Basis, ...], prior: list[Expr], sums: list[Expr]
 ) -> tuple[object, Expr]:
     """The integral over the prior, in a form that is accurate for huge shapes, and a draw."""
     if bases == _DIRICHLET:

@@ -4,7 +4,7 @@ import numpy as np
 
 from pybugs.algebra.compound import candidates
 from pybugs.algebra.expr import Expr, const, load, slope
-from pybugs.algebra.linear import LOG, ONE, X, expansion
+from pybugs.algebra.linear import LOG, ONE, Basis, X, expansion
 from pybugs.algebra.matrices import LOG_DET
 from pybugs.algebra.ragged import join
 from pybugs.algebra.steps import Call, Plate, Term
@@ -90,7 +90,7 @@ def exact_array_draw(density: Density, family: Family) -> list[Item] | None:
     return [clear, *sums, *space.steps[before:], Plate(family.cells, drawn.expr)]
 
 
-def _coefficient_sums(terms: list[Term], ours: np.ndarray, basis: str) -> list[Item] | None:
+def _coefficient_sums(terms: list[Term], ours: np.ndarray, basis: Basis) -> list[Item] | None:
     loops: list[Item] = []
     for term in (term for term in terms if not isinstance(term, Edge)):
 

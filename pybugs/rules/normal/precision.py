@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from pybugs.algebra.expr import Expr, add, mul, split_constant
+from pybugs.algebra.linear import Affine
 from pybugs.algebra.memory import KNOWN, Memory
 from pybugs.algebra.ragged import expand_rows, join, starts_of
 from pybugs.algebra.traverse import addends, distinct_rows, row_keys, take
-from pybugs.posterior.quadratic import Affine, Product
+from pybugs.posterior.quadratic import Product
 from pybugs.rules.normal import factorisation
 
 _MOST_UPDATES = 20_000_000  # in one factorisation

@@ -7,8 +7,8 @@ import numpy as np
 from pybugs.algebra.compound import variable
 from pybugs.algebra.derivative import gradient
 from pybugs.algebra.expr import Expr, Range, add, const, load, mul, split_constant
-from pybugs.algebra.linear import ONE, SQUARE, X, expansion
-from pybugs.algebra.logic import maximum, where
+from pybugs.algebra.linear import ONE, SQUARE, Expansions, X, expansion
+from pybugs.algebra.logic import maximum
 from pybugs.algebra.steps import Term
 from pybugs.algebra.traverse import (
     containing,
@@ -76,26 +76,11 @@ def regression_of(term: Term, coefficients: Role, indicators: Role) -> Regressio
 
 def _forms(root: Expr, coefficients: Role) -> dict[Expr, Form]:
     """For each part that reads coefficients, its form; an empty one if it is not affine in them."""
-    involved, forms = containing(root, coefficients.is_leaf), dict[Expr, Form]()
-    for part in walk(root, enter=involved.__contains__):
-        inner = [arg for arg in part.args if arg in involved]
-        others = [arg for arg in part.args if arg not in involved]
-        scaled: list[tuple[Expr, Expr]] = []
-        if part.op == "add":
-            scaled = [(arg, const(1.0)) for arg in inner]
-        elif part.op in ("mul", "times") and len(inner) == 1:
-            scaled = [(inner[0], mul(*others))]
-        elif part.op == "where" and part.args[0] not in involved:
-            sides = zip(part.args[1:], (where(part.args[0], 1, 0), where(part.args[0], 0, 1)))
-            scaled = [(arg, factor) for arg, factor in sides if arg in involved]
-        form: Form = {part: const(1.0)} if part.op == "load" else {}
-        if all(forms[arg] for arg in inner):
-            for arg, factor in scaled:
-                for leaf, old in forms[arg].items():
-                    new = old if factor.equals(1) else old * factor
-                    form[leaf] = form[leaf] + new if leaf in form else new
-        forms[part] = form
-    return forms
+    found = Expansions(root, coefficients.leaves(root), affine=True)
+    return {
+        part: {leaf: factor for leaf, factor in found.affine_form(part) or () if leaf is not None}
+        for part in walk(root, enter=found.involved.__contains__)
+    }
 
 
 def _outline(

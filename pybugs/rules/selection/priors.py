@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pybugs.algebra.expr import Expr, const
-from pybugs.algebra.linear import LOG, LOG_REST, ONE, SQUARE, X, expansion
+from pybugs.algebra.linear import LOG, LOG_REST, ONE, expansion
 from pybugs.algebra.ragged import join
 from pybugs.algebra.steps import Term
 from pybugs.algebra.traverse import reads, substitute
@@ -13,8 +13,6 @@ from pybugs.graph.family import Edge
 from pybugs.posterior.conjugacy import conjugate_cells
 from pybugs.posterior.density import Density, cells_read, rows_of
 from pybugs.rules.selection.roles import Role
-
-_POWERS = {ONE: 0, X: 1, SQUARE: 2}
 
 
 @dataclass(frozen=True)
@@ -32,22 +30,16 @@ class Monomial:
 def normal_prior(term: Term, coefficients: Role) -> tuple[list[Monomial], Term] | None:
     """A term of a coefficient's own prior as monomials and the rest, if it is quadratic."""
     leaves = coefficients.leaves(term.expr)
-    numbers = {leaf: coefficients.by_row(leaf, term.count) for leaf in leaves}
-    if len(leaves) > 2 or any((own < 0).any() for own in numbers.values()):
+    numbers = [coefficients.by_row(leaf, term.count) for leaf in leaves]
+    if len(leaves) > 2 or any((own < 0).any() for own in numbers):
         return None
     if (coefficients.number(term.owner) < 0).any():
         return None
-    parts: dict[tuple[Expr, ...], Expr] = {(): term.expr}
-    for leaf in leaves:
-        finer: dict[tuple[Expr, ...], Expr] = {}
-        for key, factor in parts.items():
-            powers = expansion(factor, leaf)
-            if powers is None or any(len(key) + _POWERS.get(basis, 3) > 2 for basis in powers):
-                return None
-            finer |= {key + (leaf,) * _POWERS[basis]: own for basis, own in powers.items()}
-        parts = finer
-    rest = Term(term.owner, parts.pop((), const(0.0)))
-    return [Monomial(tuple(map(numbers.__getitem__, key)), x) for key, x in parts.items()], rest
+    parts = expansion(term.expr, *leaves)
+    if parts is None or parts.keys() & {LOG, LOG_REST}:
+        return None
+    rest = Term(term.owner, parts.pop(ONE, const(0.0)))
+    return [Monomial(tuple(numbers[k] for k in basis), x) for basis, x in parts.items()], rest
 
 
 def both_ways(term: Term, indicators: Role, expr: Expr) -> tuple[np.ndarray, list[Expr]]:
