@@ -30,7 +30,7 @@ from pybugs.version import __version__
 # Without a number of draws, they double from the first check until convergence or a cap.
 FIRST_CHECK = 1000
 MOST_DRAWS = 128_000
-MOST_WORK = 2e11  # counted operations of one chain: a minute or a few
+MOST_WORK = 2e11  # counted operations of one chain: half a minute or so
 MOST_BYTES = 2**31
 
 # The clock sizes rounds and spaces checkpoints, neither of which changes a draw.

@@ -62,7 +62,7 @@ def emit(outputs: list[Output], count: int, listed: bool) -> Emitted:
     lanes = 1 if sequential else WIDEST if count >= 48 and len(parts) < 250 else 4
     leaves = [part for part in (*parts, *targets) if part.op in ("load", "slope") and part.varies]
     any_order = all(output.adds or output.target is None for output in outputs)
-    tiles = best_tiles(count, lanes, [leaf.data for leaf in leaves] * any_order, len(parts))
+    tiles = best_tiles(count, lanes, [leaf.data for leaf in leaves if any_order], len(parts))
     kernel = _Kernel(tiles, count, listed, _deciding(parts))
     for output, value in zip(outputs, values):
         arity = 0 if output.target is None else len(output.target.args)
@@ -386,7 +386,8 @@ def _elementwise(part: Expr, args: list[str], out: Writer) -> str:
         return out.call(native.symbol, args, after="i32 0")
     if isinstance(native, Routine):
         publish(f"call_{native.symbol}", native.address)
-        return out.call(f"call_{native.symbol}", args, "ptr %state" * PRIMITIVES[op].random)
+        state = "ptr %state" if PRIMITIVES[op].random else ""
+        return out.call(f"call_{native.symbol}", args, state)
     return out.call(native, args)
 
 

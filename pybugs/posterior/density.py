@@ -11,7 +11,8 @@ from pybugs.algebra.ragged import join
 from pybugs.algebra.steps import Cut, Term, inputs_of
 from pybugs.algebra.workspace import Workspace
 from pybugs.graph import Family
-from pybugs.posterior.inlining import LARGEST, Inliner
+from pybugs.posterior.inlining import Inliner
+from pybugs.thresholds import LARGEST_INLINED
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Density:
         steps = [step for step in self.space.steps if not isinstance(step, Cut)]
         return self.space.needed_by(self.terms, steps)
 
-    def inlined(self, largest: int = LARGEST) -> Density:
+    def inlined(self, largest: int = LARGEST_INLINED) -> Density:
         inliner = Inliner(self.space, self.space.steps, largest)
         terms = [piece for term in self.terms for piece in inliner.expand(term)]
         return replace(self, space=replace(self.space, steps=inliner.steps), terms=pruned(terms))

@@ -18,14 +18,15 @@ from pybugs.algebra.ragged import groups_of, join
 from pybugs.algebra.steps import Call, Cut, Plate, Recursion, Term
 from pybugs.algebra.traverse import mixed, reads, substitute, take, walk
 from pybugs.algebra.workspace import Workspace
+from pybugs.thresholds import LARGEST_INLINED, MOST_PIECES
 
 _STORED, _KNOWN = -1, -2
-_MOST_PIECES = 16  # into which one step is split by what its rows read; each costs a kernel
-LARGEST = 2500  # operations in one expression
 
 
 class Inliner:
-    def __init__(self, space: Workspace, steps: Sequence[Any], largest: int = LARGEST) -> None:
+    def __init__(
+        self, space: Workspace, steps: Sequence[Any], largest: int = LARGEST_INLINED
+    ) -> None:
         self.memory, self.largest = space.memory, largest
         self.steps: list[Any] = []  # all the definitions, themselves inlined
         self._pieces: list[Plate] = []
@@ -91,7 +92,7 @@ class Inliner:
                 continue
             if (source != source[0]).any():
                 finer = mixed(keys + np.uint64(1)) + source.astype(np.uint64)
-                if len(np.unique(finer)) > _MOST_PIECES:
+                if len(np.unique(finer)) > MOST_PIECES:
                     continue
                 keys = finer
             chosen[leaf], budget = source, budget - size

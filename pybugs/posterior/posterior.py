@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from pybugs import thresholds
 from pybugs.algebra.expr import Expr
 from pybugs.algebra.links import Links
 from pybugs.algebra.logic import is_truth
@@ -21,8 +22,6 @@ from pybugs.graph.constants import constant_cells
 from pybugs.library.distribution import UNBOUNDED
 from pybugs.posterior.density import Density, cells_read, cells_written, pruned, rows_of
 from pybugs.posterior.support import tightened
-
-_LONGEST_PLAIN_SUM = 320
 
 
 @dataclass(frozen=True)
@@ -181,7 +180,7 @@ def _last_in_each_row(tensor: Tensor, elements: np.ndarray) -> np.ndarray:
 
 def _sum_in_runs(x: Tensor) -> Expr:
     """Long rows are summed run by run, so that a change of one element costs one run."""
-    if (longest := int(x.sizes.max())) <= _LONGEST_PLAIN_SUM:
+    if (longest := int(x.sizes.max())) <= thresholds.LONGEST_PLAIN_SUM:
         return x.sum()
     width = math.isqrt(longest)
     runs = x.shaped(-(-x.sizes // width))

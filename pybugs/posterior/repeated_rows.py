@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from pybugs import thresholds
 from pybugs.algebra.compound import candidates
 from pybugs.algebra.expr import Expr, add, load, mul, split_constant
 from pybugs.algebra.steps import Share, Term
@@ -20,7 +21,6 @@ from pybugs.algebra.workspace import Workspace
 
 _CHEAP = {"const", "load", "pick", "add", "mul", "times", "where", "require", "less", "at_most"}
 _CHEAP |= {"equal", "both", "either", "negation", "abs", "maximum", "minimum", "floor"}
-_FEWEST_ROWS = 48  # below this, another kernel costs more than it saves
 
 
 def depending(term: Term, changing: np.ndarray) -> list[Term]:
@@ -39,7 +39,7 @@ def depending(term: Term, changing: np.ndarray) -> list[Term]:
 
 def condensed(term: Term) -> list[Term]:
     """Addends that repeat between rows, but for a constant factor, become shorter terms."""
-    if isinstance(term, Share) or term.count < _FEWEST_ROWS:
+    if isinstance(term, Share) or term.count < thresholds.FEWEST_CONDENSED:
         return [term]
     groups: dict[bytes, tuple[np.ndarray, list[Expr]]] = {}
     rest, uniform = [], []
@@ -79,7 +79,7 @@ def hoisted(term: Term, space: Workspace, made: dict[Expr, np.ndarray]) -> Term:
 
     `made` holds the cells of those already stored, for other terms to share.
     """
-    if term.count < _FEWEST_ROWS:
+    if term.count < thresholds.FEWEST_CONDENSED:
         return term
     costly = containing(term.expr, lambda part: part.varies and _is_costly_part(part))
     replacements: dict[Expr, Expr] = {}

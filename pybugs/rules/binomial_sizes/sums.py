@@ -12,7 +12,7 @@ from pybugs.native.external import c_math
 from pybugs.native.random import poisson, uniform
 
 LARGEST_COUNT = 1e10  # a rate beyond this is taken to be impossible
-_NEGLIGIBLE = 1e-14
+_NEGLIGIBLE = 1e-14  # a term with so small a share of the sum ends it
 _FROM_THE_LEAST = 60.0  # for rates up to this the sum starts at the least N
 _lgamma = c_math("lgamma")
 

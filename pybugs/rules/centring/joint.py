@@ -8,6 +8,7 @@ normal whatever those are. Any pseudo-observations give the same posterior.
 
 import numpy as np
 
+from pybugs import thresholds
 from pybugs.algebra.expr import Expr, Range, const, load
 from pybugs.algebra.memory import UNKNOWN, Memory
 from pybugs.algebra.ragged import join
@@ -25,7 +26,6 @@ from pybugs.rules.normal.precision import Precision, precision_of
 from pybugs.rules.rule import Centring
 from pybugs.solvers.closure import Closure
 
-_MOST_SUMMANDS = 20_000_000  # that pseudo-observations add to M
 _STEP = 1e-3  # of the differences that give a curve's slope and curvature
 
 
@@ -33,7 +33,7 @@ def _centre_jointly(density: Density, coordinates: Coordinates) -> Learner | Non
     found, memory = analyse(density, curves=True), density.space.memory
     curves = found.curves
     summands = sum(curve.count * len(curve.form) ** 2 / 2 for curve in curves)
-    if not 0 < summands < _MOST_SUMMANDS:
+    if not 0 < summands < thresholds.MOST_TABLE_ENTRIES:
         return None
     information, pull = ([memory.allocate(c.count, UNKNOWN, 0.0) for c in curves] for _ in range(2))
     learnt, products = join([*information, *pull]), list(found.products)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pybugs import thresholds
 from pybugs.algebra.expr import Expr, Range, const, load
 from pybugs.algebra.memory import KNOWN
 from pybugs.algebra.ragged import join
@@ -22,8 +23,6 @@ from pybugs.posterior.density import Density
 from pybugs.rules.centring.effects import Effects, unbounded_families
 from pybugs.rules.rule import Centring
 from pybugs.rules.smooth.nuts import dot
-
-_MOST_AREAS = 1200  # the rotation is a dense matrix
 
 
 @routine
@@ -87,7 +86,7 @@ def _spectra(family: Family) -> list[Spectrum]:
         assert node.distribution.as_intrinsic_field
         adj, weights, num, tau = node.distribution.as_intrinsic_field(*node.arguments)
         graph, size = Neighbours.of(adj, num), num.count
-        if weights.expr.op != "const" or not 1 < size <= _MOST_AREAS:
+        if weights.expr.op != "const" or not 1 < size <= thresholds.MOST_ROTATED_AREAS:
             continue
         matrix, linked = np.zeros((size, size)), np.flatnonzero(graph.linked)
         np.add.at(matrix, (graph.area, graph.other), -weights.expr.data)

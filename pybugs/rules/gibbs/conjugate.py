@@ -16,7 +16,7 @@ from pybugs.posterior.conjugacy import conjugate_cells
 from pybugs.posterior.density import Density
 from pybugs.rules.rule import Context, Moving, Update
 
-_TRIES = 40
+_TRIES = 40  # rescalings of the three points, each by up to a million
 _LOG_2, _LOG_3_2 = math.log(2), math.log(1.5)
 
 

@@ -17,8 +17,8 @@ from pybugs.posterior.density import Density
 from pybugs.rules.gibbs.conjugate import density_at
 from pybugs.rules.rule import Context, Moving, Update
 
-_STEPS_OUT = 16
-_SHRINKS = 200
+_STEPS_OUT = 16  # Neal's m: the most widths that the first interval may span
+_SHRINKS = 200  # by then rounding has closed the interval, and the cell stays where it is
 _WHOLE_RANGE = 0.15  # how often a bounded cell starts from its whole range, to cross gaps
 _PLAIN, _COUNT, _ABOVE, _BELOW, _BETWEEN = range(5)
 

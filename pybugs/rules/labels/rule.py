@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from pybugs import thresholds
 from pybugs.algebra.compound import variable
 from pybugs.algebra.elementary import exp, log
 from pybugs.algebra.expr import Expr, add, const, load
@@ -28,11 +29,8 @@ from pybugs.posterior.density import Density, rows_of
 from pybugs.rules.labels import forest
 from pybugs.rules.rule import Integrating
 
-_MOST_VALUES = 128
-_MOST_ENTRIES = 20_000_000  # rows of terms, times the values that each is taken at
-_MOST_WRITTEN_OUT = 9  # values, or pairs of them, that each get an expression of their own
-
-Touching = list[tuple[Term, list[np.ndarray]]]  # terms, each with the nodes that its rows read
+_MOST_COLUMNS = 8  # of labels in one term, which is split by which of them coincide
+type Touching = list[tuple[Term, list[np.ndarray]]]  # terms, each with the nodes that its rows read
 
 
 @dataclass(frozen=True)
@@ -45,7 +43,8 @@ class _Forest:
 def _finite_trees(density: Density) -> Collapse | None:
     """The trees whose largest node has the same number of values, if there are any."""
     memory, cells = density.space.memory, density.cells
-    finite = memory.integer[cells] & (memory.high[cells] - memory.low[cells] < _MOST_VALUES)
+    spans = memory.high[cells] - memory.low[cells]
+    finite = memory.integer[cells] & (spans < thresholds.MOST_LABEL_VALUES)
     if not finite.any():
         return None
     ours = memory.mask(cells[finite]) & ~read_indirectly(density)
@@ -57,9 +56,8 @@ def _finite_trees(density: Density) -> Collapse | None:
     if trees is None:
         return None
     touching = _touching(density.terms, memory.mask(trees.cells))
-    if sum(term.count * trees.values ** len(t) for term, t in touching) > _MOST_ENTRIES:
-        return None
-    return _summed(density, trees, touching)
+    entries = sum(term.count * trees.values ** len(columns) for term, columns in touching)
+    return _summed(density, trees, touching) if entries <= thresholds.MOST_TABLE_ENTRIES else None
 
 
 def _touching(terms: list[Term], ours: np.ndarray) -> Touching:
@@ -67,7 +65,7 @@ def _touching(terms: list[Term], ours: np.ndarray) -> Touching:
     found = []
     for term in terms:
         columns = [np.broadcast_to(leaf.data, term.count) for leaf in leaves_among(term, ours)]
-        if len(columns) > 8:
+        if len(columns) > _MOST_COLUMNS:
             found.append((term, columns))
             continue
         pattern = np.zeros(term.count, np.int64)
@@ -83,11 +81,14 @@ def _touching(terms: list[Term], ours: np.ndarray) -> Touching:
 
 
 def _trees(memory: Memory, cells: np.ndarray, pairs: list[list[np.ndarray]]) -> _Forest | None:
+    """The components without a cycle, found by peeling leaves, that have the commonest width.
+
+    A node keeps the exclusive or of its neighbours, which names its parent once it is a leaf.
+    """
     count = len(cells)
     first, second = (np.searchsorted(cells, join([pair[k] for pair in pairs])) for k in (0, 1))
-    a, b = np.divmod(
-        np.unique(np.minimum(first, second) * count + np.maximum(first, second)), max(count, 1)
-    )
+    edges = np.unique(np.minimum(first, second) * count + np.maximum(first, second))
+    a, b = np.divmod(edges, max(count, 1))
     degree, neighbours = np.bincount(join([a, b]), minlength=count), np.zeros(count, np.int64)
     np.bitwise_xor.at(neighbours, join([a, b]), join([b, a]))
     order = np.empty(count, np.int64)
@@ -100,10 +101,8 @@ def _trees(memory: Memory, cells: np.ndarray, pairs: list[list[np.ndarray]]) -> 
     values = int(np.argmax(np.bincount(widest[tree])[1:])) + 1
     chosen = widest[tree] == values
     children = order[chosen[order]]
-    nodes, position = (
-        join([children, np.flatnonzero(chosen & (degree == 0))]),
-        np.zeros(count, np.int64),
-    )
+    nodes = join([children, np.flatnonzero(chosen & (degree == 0))])
+    position = np.zeros(count, np.int64)
     position[nodes] = np.arange(len(nodes))
     return _Forest(cells[nodes], position[neighbours[children]], values)
 
@@ -165,16 +164,12 @@ def _distinct(
     """The first node with each distinct column of the table, and each node's column."""
     keys = mixed(keys.astype(np.uint64))
     for number, factor in enumerate(factors):
-        own, ours = (
-            np.full(factor.term.count, number + 1, np.uint64),
-            memory.mask(join(factor.cells)),
-        )
+        own = np.full(factor.term.count, number + 1, np.uint64)
+        ours = memory.mask(join(factor.cells))
         blank = {leaf: variable() for leaf in leaves_among(factor.term, ours)}
         ends = [end[cells] for cells in factor.cells for end in (memory.low, memory.high)]
-        for part in (
-            row_keys(substitute(factor.term.expr, blank), factor.term.count, contents),
-            *ends,
-        ):
+        rows = row_keys(substitute(factor.term.expr, blank), factor.term.count, contents)
+        for part in (rows, *ends):
             own = mixed(own) + part.view(np.uint64)
         np.add.at(keys, factor.node, mixed(own))
     return distinct_rows(keys)
@@ -188,7 +183,7 @@ def _shares(
         factor = whole.take(np.flatnonzero(np.isin(whole.node, first)))
         count, combinations = factor.term.count, np.arange(len(table))
         batches = [(factor, np.full(count, k)) for k in combinations]
-        if len(table) > _MOST_WRITTEN_OUT:
+        if len(table) > thresholds.MOST_WRITTEN_OUT:
             batches = [
                 (factor.take(np.tile(np.arange(count), len(table))), np.repeat(combinations, count))
             ]
@@ -255,7 +250,9 @@ def _summed(density: Density, trees: _Forest, touching: Touching) -> Collapse:
         | order
         | {"cells": cells, "lows": memory.low[cells], "weights": memory.allocate(values)}
     )
-    levelled = [(beliefs, column_uses), (pairs, np.bincount(pair_of) * 1.0)][: 1 + (edges > 0)]
+    levelled = [(beliefs, column_uses)]
+    if edges:
+        levelled.append((pairs, np.bincount(pair_of) * 1.0))
     work, counted = (30 + 8 * values**2) * made + values * columns, np.flatnonzero(uses)
     return Collapse(
         "summed out",

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pybugs import thresholds
 from pybugs.algebra.expr import Expr, add, mul, split_constant
 from pybugs.algebra.linear import Affine
 from pybugs.algebra.memory import KNOWN, Memory
@@ -12,9 +13,6 @@ from pybugs.algebra.ragged import expand_rows, join, starts_of
 from pybugs.algebra.traverse import addends, distinct_rows, row_keys, take
 from pybugs.posterior.quadratic import Product
 from pybugs.rules.normal import factorisation
-
-_MOST_UPDATES = 20_000_000  # in one factorisation
-_MOST_UPDATES_A_READ = 150  # beyond this, gradients of the plain density are the cheaper way
 
 
 @dataclass(frozen=True)
@@ -43,10 +41,9 @@ def precision_of(
     for product in products:
         statistics.include(product)
     weight, entry, amounts = _totals(*(np.concatenate(column) for column in zip(*statistics.parts)))
-    budget = min(
-        _MOST_UPDATES, 50_000 + _MOST_UPDATES_A_READ * sum(p.count * len(p.left) for p in products)
-    )
-    pattern = _factor_pattern(entry, len(cells) + 1, budget)
+    reads = sum(product.count * len(product.left) for product in products)
+    budget = thresholds.FEW_UPDATES + thresholds.MOST_UPDATES_A_READ * reads
+    pattern = _factor_pattern(entry, len(cells) + 1, min(budget, thresholds.MOST_TABLE_ENTRIES))
     if pattern is None:
         return None
     order, entries, *factor = pattern
@@ -82,7 +79,8 @@ class _Statistics:
                 offsets.append(coefficient * self.memory.read(outside))
         for offset in addends(add(*offsets)):
             factors, amount = split_constant(offset)
-            columns += [(np.asarray(self.size), mul(*factors), amount)] * (not offset.equals(0))
+            if not offset.equals(0):
+                columns.append((np.asarray(self.size), mul(*factors), amount))
         return columns
 
     def _weight(self, expr: Expr, count: int) -> np.ndarray:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from pybugs import thresholds
 from pybugs.algebra.compound import candidates, pick
 from pybugs.algebra.expr import Expr, add, const
 from pybugs.algebra.logic import equal, where
@@ -21,13 +22,6 @@ from pybugs.rules.selection.predictors import Regression, design_of, regression_
 from pybugs.rules.selection.priors import IndicatorPrior, Monomial, normal_prior
 from pybugs.rules.selection.roles import Misfit, Role
 from pybugs.rules.selection.variants import Variants
-
-MOST_SWITCHED = 1200  # coefficients; a sweep's cost grows with their square at least
-_LARGEST_DESIGN = 60_000_000
-_MOST_PLAIN = 120  # coefficients without an indicator that move along
-_FEWEST_ROWS = 8  # with fewer, a random effect is too far from normal to be proposed as such
-_MOST_PREDICTORS = 12
-_ALWAYS_CHEAP = 64  # coefficients
 
 
 @dataclass(frozen=True)
@@ -50,7 +44,7 @@ class Structure:
 def find_structures(density: Density) -> list[Structure]:
     """One for each predictor with indicators of its own, as in a multinomial regression."""
     found: list[Structure] = []
-    while len(found) < _MOST_PREDICTORS and (structure := find_structure(density)):
+    while len(found) < thresholds.MOST_PREDICTORS and (structure := find_structure(density)):
         found.append(structure)
         density = density.without(structure.cells)
     return found
@@ -68,7 +62,7 @@ def find_structure(density: Density) -> Structure | None:
     binary = np.setdiff1d(binary, _picked(density.terms))
     switched = _switched(density.terms, Role(memory, binary), Role(memory, reals))
     plain = beside = _beside(density.terms, Role(memory, switched), Role(memory, reals))
-    while 0 < len(switched) <= MOST_SWITCHED and len(binary):
+    while 0 < len(switched) <= thresholds.MOST_SWITCHED and len(binary):
         try:
             found = _analysed(density, binary, np.union1d(switched, plain))
         except Misfit as misfit:
@@ -107,12 +101,12 @@ def _opened(density: Density, binary: Role, reals: np.ndarray) -> Density:
     terms = [replace(term, expr=rewrite(term.expr, as_choice)) for term in density.terms]
     same = steps == space.steps and all(a.expr is b.expr for a, b in zip(terms, density.terms))
     opened = replace(density, space=replace(space, steps=steps), terms=terms)
-    return density if same else opened.inlined(8 * MOST_SWITCHED)
+    return density if same else opened.inlined(8 * thresholds.MOST_SWITCHED)
 
 
 def _sums_effects(density: Density, call: Call, reals: np.ndarray) -> bool:
     sizes = call.table[:, 1]
-    if sizes.min() != sizes.max() or sizes[0] > MOST_SWITCHED:
+    if sizes.min() != sizes.max() or sizes[0] > thresholds.MOST_SWITCHED:
         return False
     return bool(np.isin(reals, cells_read([call, *density.space.needed_by([call])])).any())
 
@@ -149,7 +143,7 @@ def _beside(terms: list[Term], switched: Role, reals: Role) -> np.ndarray:
     leaves = (x for term in terms if switched.leaves(term.expr) for x in reals.leaves(term.expr))
     found = switched.cells
     for cells in sorted((np.intersect1d(leaf.data, reals.cells) for leaf in leaves), key=len):
-        if len(more := np.union1d(found, cells)) <= len(switched) + _MOST_PLAIN:
+        if len(more := np.union1d(found, cells)) <= len(switched) + thresholds.MOST_UNSWITCHED:
             found = more
     return np.setdiff1d(found, switched.cells)
 
@@ -169,7 +163,7 @@ def _analysed(density: Density, binary: np.ndarray, reals: np.ndarray) -> Struct
                 rest.append(prior[1])
             else:
                 regressions.append(regression_of(term, coefficients, indicators))
-    if not regressions or sum(one.count for one in regressions) * len(reals) > _LARGEST_DESIGN:
+    if not 0 < sum(one.count for one in regressions) * len(reals) <= thresholds.LARGEST_DESIGN:
         raise Misfit(reals)
     design, gates = design_of(regressions, coefficients)
     variants = Variants(indicators, coefficients, gates, monomials)
@@ -194,7 +188,8 @@ def _check_columns(design: np.ndarray, regressions: list[Regression], variants: 
     counts = [one.count for one in regressions]
     curved = np.repeat([one.quadratic is None for one in regressions], counts)
     rows = np.count_nonzero(design[:, curved], axis=1)
-    if (thin := plain & (rows > 0) & (rows < min(_FEWEST_ROWS, curved.sum()))).any():
+    fewest = min(thresholds.FEWEST_ROWS_OF_AN_EFFECT, curved.sum())
+    if (thin := plain & (rows > 0) & (rows < fewest)).any():
         raise Misfit(cells[thin])
     # Without a proper prior, only the data can keep the precision matrix positive definite.
     flat = ~variants.has_prior
@@ -209,4 +204,5 @@ def _pays(structure: Structure) -> bool:
     filled, switched = structure.design != 0, structure.variants.parents[:, 0] >= 0
     size, one_at_a_time = len(filled), (filled.sum(axis=0) ** 2).sum()
     shared = (filled[switched].sum(axis=1) > 1).any()
-    return bool(shared and (size <= _ALWAYS_CHEAP or size**3 <= 200 * one_at_a_time))
+    is_affordable = size**3 <= thresholds.JOINT_DRAW_PREMIUM * one_at_a_time
+    return bool(shared and (size <= thresholds.FEW_COEFFICIENTS or is_affordable))

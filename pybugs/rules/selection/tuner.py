@@ -13,10 +13,10 @@ from pybugs.rules.selection.sampler import Sampler
 
 # Shares of cluster, partner and swap moves; single flips make up the rest.
 _MIXES = {"clusters": (0.6, 0.15, 0.1), "paper": (1.0, 0.0, 0.0), "flips": (0.0, 0.0, 0.0)}
-_MOVES_PER_INDICATOR = 3
-_WEAKEST_BOND = 0.1
+_MOVES_PER_INDICATOR = 3  # in a sweep, shared among its blocks
+_WEAKEST_BOND = 0.1  # an interaction in the log odds of two indicators
 _FEWEST_SWEEPS = 10  # to average over; a shorter window is added to the next
-_MOST_BLOCKS = 12
+_MOST_BLOCKS = 12  # in a sweep, however seldom one is accepted
 _JUMP_SHARE = 0.7  # of the work of the blocks, at most
 _VANISHING = 1e-8  # of a prior's precision: enough for the likelihood to have a maximum
 

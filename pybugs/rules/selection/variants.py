@@ -2,13 +2,12 @@
 
 import numpy as np
 
+from pybugs import thresholds
 from pybugs.algebra.expr import Expr
 from pybugs.algebra.ragged import expand_rows, join, starts_of
 from pybugs.algebra.traverse import substitute, take
 from pybugs.rules.selection.priors import Monomial
 from pybugs.rules.selection.roles import Misfit, Role, at_plain_values
-
-_MOST_PARENTS = 3
 
 
 class Variants:
@@ -50,11 +49,11 @@ class Variants:
                 raise Misfit(indicators.cells[either[0, foreign] % count])
         children, parents = np.divmod(keys, count)
         sizes = np.bincount(children, minlength=len(cells))
-        if sizes.max() > _MOST_PARENTS:
-            raise Misfit(cells[sizes > _MOST_PARENTS])
+        if sizes.max() > thresholds.MOST_SWITCHES:
+            raise Misfit(cells[sizes > thresholds.MOST_SWITCHES])
         if len(idle := np.setdiff1d(np.arange(count), parents)):
             raise Misfit(indicators.cells[idle])
-        table = np.full((len(cells), _MOST_PARENTS), -1)
+        table = np.full((len(cells), thresholds.MOST_SWITCHES), -1)
         table[children, expand_rows(sizes)[1]] = parents
         return table
 

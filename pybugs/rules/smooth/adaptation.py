@@ -5,8 +5,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-_KEPT_BEYOND = 1.8  # a direction joins the metric if its variance is off by this factor
-_WORTH_ANY_COST = 4.0
+from pybugs import thresholds
+
+
+def in_fours(count: int) -> int:
+    """Rounded up to a multiple of 4, since NUTS applies four directions at a time."""
+    return -(-count // 4) * 4
 
 
 def _root(matrix: np.ndarray, power: float) -> np.ndarray:
@@ -48,8 +52,11 @@ def fit_metric(
     values, vectors = np.linalg.eigh(_geometric_mean(x @ basis, g @ basis))
     oddness = np.abs(np.log(np.maximum(values, 1e-12)))
     order = np.argsort(-oddness)[:most]
-    needed = np.where(np.arange(len(order)) < cheap, _KEPT_BEYOND, _WORTH_ANY_COST)
-    order = order[: -(-(oddness[order] > np.log(needed if size > 12 else 1.2)).sum() // 4) * 4]
+    needed = np.full(len(order), thresholds.VERY_ODD_VARIANCE)
+    needed[:cheap] = thresholds.ODD_VARIANCE
+    if size <= thresholds.SMALL_BLOCK:
+        needed[:] = thresholds.ODD_VARIANCE_IF_SMALL
+    order = order[: in_fours((oddness[order] > np.log(needed)).sum())]
     return scales, np.maximum(values[order], 1e-12), (basis @ vectors[:, order]).T
 
 

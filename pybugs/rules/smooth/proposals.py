@@ -4,15 +4,13 @@ import math
 
 import numpy as np
 
+from pybugs import thresholds
 from pybugs.rules.smooth.independence import wild_odds
 
 _FREEDOMS = (3.0, 5.0, 8.0, 14.0, 30.0)
 _SKEWS = np.array([0, -0.1, 0.1, -0.2, 0.2, -0.33, 0.33, -0.48, 0.48, -0.65, 0.65])
-_SKEW_EVIDENCE = 2.5  # log likelihood that a skew must gain
 _PROPOSAL_COUNTS = (0, 1, 2, 4)
 _NUTS_SHARES = 0.5 ** np.arange(5)
-_LEAST_NUTS_WORK = 0.3  # its share of the work: proposals alone can stick in an unseen tail
-_NUTS_TIME = 1.6  # its autocorrelation time, taken cautiously
 
 
 def _unbend(y: np.ndarray, skew: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -28,7 +26,7 @@ def fit_proposal(draws: np.ndarray, gradients: np.ndarray) -> tuple[np.ndarray, 
     y = (draws - centre) / scale
     z, stretch = _unbend(y[:: len(y) // 500 + 1], _SKEWS[:, None, None])
     fits = -z.shape[1] * np.log(z.std(axis=1) + 1e-300) - np.log(stretch).sum(axis=1)
-    skew = _SKEWS[np.argmax(fits - _SKEW_EVIDENCE * (_SKEWS != 0)[:, None], axis=0)]
+    skew = _SKEWS[np.argmax(fits - thresholds.SKEW_EVIDENCE * (_SKEWS != 0)[:, None], axis=0)]
     z, stretch = _unbend(y, skew)
     slopes = gradients * scale * stretch + skew / (1 + z * z) ** 1.5 / stretch
     mean, covariance = _moments(z, slopes)
@@ -77,12 +75,11 @@ def best_mixture(
     refusal = 1 - np.exp(np.minimum(gaps, 0)).mean(axis=1)
     importance = np.minimum(np.square((draws - draws.mean(axis=0)) / draws.std(axis=0)), 6)
     importance = importance / importance.sum(axis=0)
-    options = {(0, 1.0): nuts_cost * _NUTS_TIME}
+    options = {(0, 1.0): nuts_cost * thresholds.NUTS_TIME}
     for count in _PROPOSAL_COUNTS[1:]:
-        for share in _NUTS_SHARES[
-            _NUTS_SHARES * nuts_cost >= _LEAST_NUTS_WORK * count * proposal_cost
-        ]:
-            stay = refusal**count * (1 - share * 2 / (1 + _NUTS_TIME))
+        least = thresholds.LEAST_NUTS_WORK * count * proposal_cost / nuts_cost
+        for share in _NUTS_SHARES[least <= _NUTS_SHARES]:
+            stay = refusal**count * (1 - share * 2 / (1 + thresholds.NUTS_TIME))
             time = float((((1 + stay) / (1 - stay)) @ importance).max())
             # The tails hold worse than the draws have shown, and slow draws cost memory.
             options[count, float(share)] = (count * proposal_cost + share * nuts_cost) * time**1.25

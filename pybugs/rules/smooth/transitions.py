@@ -10,6 +10,7 @@ from pybugs.rules.smooth.independence import FRESH, PROPOSALS, WEIGHT
 NUTS_SHARE = independence.CONTROLS  # the probability of a NUTS transition in an update
 CONTROLS = NUTS_SHARE + 1
 _SHARE_IN_WARM_UP = 0.25  # at least, or the step size could not be learnt
+_ENOUGH_FOR_A_STEP = 25  # transitions in a window, after which the step size has settled
 
 
 @routine
@@ -17,10 +18,9 @@ def update_block(
     state: State, value: Program, gradient: Program, q: Cells, size: int,
     control: Cells, metric: Cells, shape: Cells, scratch: Cells,
 ) -> None:  # fmt: skip
-    share = max(
-        control[NUTS_SHARE],
-        _SHARE_IN_WARM_UP * state[ADAPTING] * (control[nuts.SINCE_RESTART] < 25),
-    )
+    share = control[NUTS_SHARE]
+    if state[ADAPTING] and control[nuts.SINCE_RESTART] < _ENOUGH_FOR_A_STEP:
+        share = max(share, _SHARE_IN_WARM_UP)
     if share == 1 or uniform(state) < share:
         nuts.transition(state, gradient, q, size, control, metric, scratch)
         control[WEIGHT], control[FRESH] = math.nan, 0

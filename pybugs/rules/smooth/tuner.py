@@ -21,10 +21,9 @@ from pybugs.rules.smooth import adaptation, independence, nuts, proposals, trans
 
 _MOST_DRAWS = 300  # of a window that are looked at
 _MOST_DRAWS_FOR_CENTRING = 120
-_SPARE_WORK, _MOST_SPARE_DRAWS = 4e7, 1500  # for a better proposal, where draws are cheap
-_TRIAL_PROPOSALS = 100
+_TRIAL_PROPOSALS = 100  # from whose weights the rate of acceptance is estimated
 _COUNTERS = [nuts.TRANSITIONS, nuts.DIVERGENCES, nuts.LEAPFROGS]
-_ACCEPTANCE, _ACCEPTANCE_IF_SMALL, _SMALL = 0.78, 0.88, 12  # small blocks can afford caution
+_ACCEPTANCE, _ACCEPTANCE_IF_SMALL = 0.78, 0.88  # small blocks can afford caution
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,8 +46,9 @@ class BlockSampler:
         q, size, exact = objective.free, len(objective.free), objective.has_gradient
         value = linker.program(objective.value() if proposes or not exact else objective.gradient())
         gradient = linker.program(objective.gradient()) if proposes and exact else value
-        padded, worthwhile = -(-size // 4) * 4, 3 * cost_of(gradient) / size if exact else size
-        rank = -(-int(min(size, max(40, min(worthwhile, 128)), 2e6 // size)) // 4) * 4
+        worthwhile = 3 * cost_of(gradient) / size if exact else size
+        rank = min(size, np.clip(worthwhile, *thresholds.RANKS), thresholds.LARGEST_METRIC // size)
+        padded, rank = adaptation.in_fours(size), adaptation.in_fours(int(rank))
         metric = memory.allocate((3 + rank) * padded, KNOWN, 0.0).reshape(-1, padded)
         if not exact:
             differences = bind(nuts.differences, value=value, q=q, size=size, scales=metric)
@@ -57,7 +57,7 @@ class BlockSampler:
             "q": q,
             "control": memory.allocate(transitions.CONTROLS, KNOWN, 0.0),
             "metric": metric,
-            "shape": memory.allocate((size * (size + 4) + 1) * proposes, KNOWN, 0.0),
+            "shape": memory.allocate(size * (size + 4) + 1 if proposes else 0, KNOWN, 0.0),
             "scratch": memory.allocate(nuts.SCRATCH_VECTORS * padded, KNOWN, 0.0),
             "value": value,
             "gradient": gradient,
@@ -119,7 +119,8 @@ class BlockTuner(Tuner):
         """Make a NUTS transition in every update."""
         share = self.sampler.control[transitions.NUTS_SHARE]
         changed, state[share] = state[share] < 1, 1
-        state[self.sampler.control[_COUNTERS]] *= not changed
+        if changed:
+            state[self.sampler.control[_COUNTERS]] = 0
         return bool(changed)
 
     def log_mass(self, state: np.ndarray) -> float:
@@ -159,7 +160,8 @@ class BlockTuner(Tuner):
         state[q] = top
         run(state, self.publish)
         control[[nuts.STEP, transitions.NUTS_SHARE]] = 0.5 * len(q) ** -0.25, 1
-        control[nuts.TARGET] = _ACCEPTANCE_IF_SMALL if len(q) <= _SMALL else _ACCEPTANCE
+        is_small = len(q) <= thresholds.SMALL_BLOCK
+        control[nuts.TARGET] = _ACCEPTANCE_IF_SMALL if is_small else _ACCEPTANCE
 
     def _centre(self, state: np.ndarray, trace: np.ndarray) -> None:
         if self.learners:
@@ -185,7 +187,7 @@ class BlockTuner(Tuner):
         if (
             len(seen) > 2 * size
             or not self._starts_from_curvature
-            or control[nuts.STEP] < 0.15
+            or control[nuts.STEP] < thresholds.MISLED_STEP
             or control[nuts.RANK] < size
         ):
             metric, cheap = self.sampler.metric, int(0.5 * self.sampler.leapfrog_cost / size)
@@ -195,7 +197,7 @@ class BlockTuner(Tuner):
                 self._set_metric(state, control, *learnt)
         if windows_left > 3:
             control[nuts.STEP] = max(control[nuts.STEP], 0.3 * size**-0.25)
-        elif control[nuts.DIVERGENCES] > 0.02 * control[nuts.TRANSITIONS] > 0.8:
+        elif _diverges_often(control):
             control[nuts.TARGET] = 0.5 + 0.5 * control[nuts.TARGET]
         if len(self.sampler.shape) and windows_left <= 3 and len(seen) > 4 * size + 10:
             if windows_left == 1 and control[independence.PROPOSALS]:
@@ -214,7 +216,8 @@ class BlockTuner(Tuner):
 
     def _spare_draws(self, state: np.ndarray, control: np.ndarray, both: np.ndarray) -> np.ndarray:
         sampler, nothing = self.sampler, join([])
-        count = int(min(_SPARE_WORK / (5 * sampler.leapfrog_cost), _MOST_SPARE_DRAWS))
+        affordable = thresholds.SPARE_WORK / (5 * sampler.leapfrog_cost)  # five steps a draw
+        count = int(min(affordable, thresholds.MOST_SPARE_DRAWS))
         self._restart(state, control)
         draws = _replayed(state, sampler.step, nothing, np.empty((count, 0)), sampler.q)[:, :-1]
         return _replayed(state, sampler.gradient, sampler.q, draws, both)
@@ -252,6 +255,12 @@ class BlockTuner(Tuner):
         control[[independence.PROPOSALS, transitions.NUTS_SHARE]] = proposals.best_mixture(
             unseen, densities[half:] - own, proposed, sampler.proposal_cost, nuts_cost
         )
+
+
+def _diverges_often(control: np.ndarray) -> bool:
+    divergences, count = control[[nuts.DIVERGENCES, nuts.TRANSITIONS]]
+    often = divergences > thresholds.DIVERGING_OFTEN * count
+    return bool(often and count > thresholds.FEWEST_TRANSITIONS)
 
 
 def _thinned(trace: np.ndarray, most: int) -> np.ndarray:

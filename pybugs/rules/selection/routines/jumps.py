@@ -41,7 +41,7 @@ from pybugs.rules.selection.routines.layout import (
 )
 from pybugs.rules.selection.routines.moves import flip, propose
 
-_MOST_STEPS = 60
+_MOST_STEPS = 60  # of Newton's method, halvings included
 _SMALLEST_BATCH = 4.0  # a batch first fits the present model, which one jump would not repay
 
 
