@@ -119,7 +119,7 @@ def ode(rng: Generator, n: int) -> tuple[str, dict]:
 
 WRITTEN_HERE = {
     "conjugate beta": (shares, (20, 400), GIBBS),
-    "Dirichlet, transfers": (table, (5, 60), GIBBS),
+    "Dirichlet, joint moves": (table, (5, 60), GIBBS),
     "spatial centring": (lattice, (6, 16), AUTO),
     "joint centring, spline": (spline, (8, 30), JOINT),
     "matrix inverse": (process, (6, 30), AUTO),

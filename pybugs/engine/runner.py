@@ -65,6 +65,7 @@ class Runner:
         self.model, self.record, self.settings = model, record, record.settings
         self.chains = Chains(self.settings.chains, self.settings.seed, Memory(), jobs)
         self.length = 0  # draws that the chains have made; below the record's while they catch up
+        self._looked_for_stuck = False  # what has moved, or was shown to be fixed, stays so
 
     def prepare(self) -> None:
         """Bring the chains to the last place that the record knows of."""
@@ -174,9 +175,19 @@ class Runner:
         return np.array([chain.state[self.record.unmoved] for chain in self.chains.all])
 
     def _look_for_stuck(self, before: np.ndarray) -> None:
-        """Monitored or not, a continuous unknown must move, unless it rests on a bound."""
+        """Monitored or not, a continuous unknown must move, unless it rests on a bound.
+
+        Of discrete ones, only the update that moves them can tell.
+        """
         record, memory, cells = self.record, self.model.posterior.memory, self.record.unmoved
         if len(cells):
             inside = (before > memory.low[cells]) & (before < memory.high[cells])
             record.unmoved = cells[(inside & (before == self._unmoved_values())).all(axis=0)]
-            record.stuck = self.model.graph.describe(record.unmoved) if len(record.unmoved) else ""
+        if record.stuck or not self._looked_for_stuck:
+            states, updates = (
+                [chain.state for chain in self.chains.all],
+                self.ensemble.sweep.updates,
+            )
+            stuck = join([record.unmoved, *(one.stuck(states) for one in updates if one.stuck)])
+            record.stuck = self.model.graph.describe(np.unique(stuck)) if len(stuck) else ""
+            self._looked_for_stuck = True

@@ -10,8 +10,10 @@ from pybugs.algebra.memory import KNOWN
 from pybugs.algebra.ragged import join
 from pybugs.engine.starting.given import given_values
 from pybugs.engine.starting.guesses import Guesses, Trial
+from pybugs.engine.starting.projection import Projection
 from pybugs.engine.starting.repair import CONTINUOUS_FIRST, DISCRETE_FIRST, Phases, Repair
 from pybugs.engine.starting.spreading import spread_out
+from pybugs.engine.starting.untying import untied
 from pybugs.graph.causes import first_cause
 from pybugs.graph.variables import number
 from pybugs.posterior.density import cells_written
@@ -34,10 +36,18 @@ class Starts:
         given = given_values(graph, guesses.memory, guesses.cells, inits)
         is_given = ~np.isnan(given)
         first = spread_out(guesses, given, random)
+        if first.broken.any() and self._projection.breaks_shared_equations(guesses.state_of(first)):
+            first = self._projected(first)
         trial = self._repaired(first, DISCRETE_FIRST, random)
+        if trial.broken.any() and (inside := self._projected(trial)) is not trial:
+            trial = self._repaired(inside, DISCRETE_FIRST, random)
         if trial.broken.any():
             typical = guesses.trial(given, first.noise * ~guesses.whole)
-            trial = self._repaired(typical, CONTINUOUS_FIRST, random)
+            trial = self._projected(self._repaired(typical, CONTINUOUS_FIRST, random))
+        if trial.broken.any():
+            cells = self._movable[~self._held(trial)]
+            state = untied(guesses.density, guesses.state_of(trial), cells, random)
+            trial = self._repaired(self._at(state, trial), DISCRETE_FIRST, random)
         if not trial.broken.any():
             return trial.values[np.searchsorted(guesses.cells, self.cells)]
         cell, node = self._culprit(trial)
@@ -57,16 +67,38 @@ class Starts:
     def _repaired(self, trial: Trial, phases: Phases, random: np.random.Generator) -> Trial:
         if not trial.broken.any():
             return trial
+        state = self._guesses.state_of(trial)
+        return self._at(self._repair.applied(state, self._held(trial), phases, random), trial)
+
+    def _projected(self, trial: Trial) -> Trial:
+        """The same trial, unless moving it within the walls breaks fewer rules."""
+        if not trial.broken.any():
+            return trial
+        state = self._guesses.state_of(trial)
+        self._projection.apply(state, self._movable[~self._held(trial)])
+        other = self._at(state, trial)
+        return other if other.broken.sum() < trial.broken.sum() else trial
+
+    def _at(self, state: np.ndarray, trial: Trial) -> Trial:
         guesses = self._guesses
-        held = np.isin(self._repair.cells, guesses.cells[~np.isnan(trial.given)])
-        state = self._repair.applied(guesses.state_of(trial), held, phases, random)
-        return replace(trial, values=state[guesses.cells], terms=guesses.terms_in(state))
+        return replace(trial, terms=guesses.terms_in(state), values=state[guesses.cells])
+
+    def _held(self, trial: Trial) -> np.ndarray:
+        return np.isin(self._movable, self._guesses.cells[~np.isnan(trial.given)])
+
+    @cached_property
+    def _movable(self) -> np.ndarray:
+        tied = ("simplex", "positive definite")  # their cells cannot move one at a time
+        arrays = [f for f in self.posterior.sampled if f.distribution.geometry in tied]
+        return np.setdiff1d(self.cells, cells_written(arrays))
 
     @cached_property
     def _repair(self) -> Repair:
-        tied = ("simplex", "positive definite")  # their cells cannot move one at a time
-        arrays = [f for f in self.posterior.sampled if f.distribution.geometry in tied]
-        return Repair(self._guesses.density, np.setdiff1d(self.cells, cells_written(arrays)))
+        return Repair(self._guesses.density, self._movable)
+
+    @cached_property
+    def _projection(self) -> Projection:
+        return Projection(self._guesses)
 
     def _culprit(self, trial: Trial) -> tuple[int, str]:
         """A node that has no density; an observed one if there is any."""

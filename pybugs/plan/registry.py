@@ -11,7 +11,6 @@ from pybugs.rules.gibbs.arrays import ARRAY_SLICES, CONJUGATE_ARRAYS
 from pybugs.rules.gibbs.conjugate import CONJUGATE_SCALARS
 from pybugs.rules.gibbs.enumeration import ENUMERATION
 from pybugs.rules.gibbs.slicing import SLICES
-from pybugs.rules.gibbs.transfer import TRANSFERS
 from pybugs.rules.labels.rule import LABELS
 from pybugs.rules.leaves import BETA_LEAVES, DIRICHLET_LEAVES, GAMMA_LEAVES
 from pybugs.rules.normal.rule import NORMAL_BLOCK
@@ -19,12 +18,13 @@ from pybugs.rules.ordering import ORDERING
 from pybugs.rules.rule import AnyRule, Trouble
 from pybugs.rules.selection.rule import CLUSTER_SELECTION, FLIP_SELECTION, PAPER_SELECTION
 from pybugs.rules.smooth.rule import SMOOTH_BLOCK
+from pybugs.rules.ties.rule import TIED_COUNTS, TIED_REALS
 
 LEAVES = (GAMMA_LEAVES, BETA_LEAVES, DIRICHLET_LEAVES)
 SUMS = (BINOMIAL_SIZES, LABELS)
 COLLAPSES = (CENSORING, *LEAVES, ORDERING, *SUMS, NORMAL_BLOCK)
 CENTRINGS = (SPATIAL_CENTRING, EFFECT_CENTRING)
-GIBBS = (CONJUGATE_ARRAYS, ARRAY_SLICES, TRANSFERS, CONJUGATE_SCALARS, ENUMERATION, SLICES)
+GIBBS = (TIED_COUNTS, CONJUGATE_ARRAYS, ARRAY_SLICES, CONJUGATE_SCALARS, ENUMERATION, SLICES)
 
 FALLBACKS = (
     Fallback("no normal block", Trouble.UNSOUND, lambda own: own.without(NORMAL_BLOCK), 0),
@@ -40,18 +40,18 @@ FALLBACKS = (
         lambda own: own.without(SMOOTH_BLOCK, JOINT_CENTRING, *COLLAPSES),
         thresholds.GIBBS_MARGIN,
     ),
-    Fallback("Gibbs as well", Trouble.DIVERGING, lambda own: own.then(*GIBBS), 0),
+    Fallback("Gibbs as well", Trouble.DIVERGING, lambda own: own.then(TIED_REALS, *GIBBS), 0),
 )
 
 
 def _automatic(selection: AnyRule) -> Policy:
-    rules = (*COLLAPSES, *CENTRINGS, selection, SMOOTH_BLOCK, *GIBBS)
+    rules = (*COLLAPSES, *CENTRINGS, selection, TIED_REALS, SMOOTH_BLOCK, *GIBBS)
     return Policy(Strategy((rules,)), FALLBACKS, repeats=True)
 
 
 SAMPLERS = {
     "auto": _automatic(CLUSTER_SELECTION),
-    "gibbs": Policy(Strategy((GIBBS,))),
+    "gibbs": Policy(Strategy(((TIED_REALS, *GIBBS),))),
     "selection-paper": _automatic(PAPER_SELECTION),
     "selection-flips": _automatic(FLIP_SELECTION),
 }

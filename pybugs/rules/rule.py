@@ -69,6 +69,8 @@ class Update:
     tuner: Tuner | None = None
     checks: list[int] = field(default_factory=list)  # cells above 1 if too many digits were lost
     divergences: list[int] = field(default_factory=list)  # cells that count them
+    # Given the chains' states, the discrete cells that never moved and might have had to.
+    stuck: Callable[[Sequence[np.ndarray]], np.ndarray] | None = None
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,8 @@ _SIZES = """for (i in 1:5) { n[i] ~ dpois(rate); for (j in 1:2) { y[i, j] ~ dbin
     rate ~ dgamma(8, 2); p ~ dbeta(4, 3); e <- abs(y[1, 1] - p * n[1])"""
 _MAP = """for (i in 1:6) { y[i] ~ dpois(exp(a + b[i])) }
     a ~ dnorm(1, 4); tau ~ dgamma(4, 2); e <- abs(y[1] - exp(a + b[1]))"""
+_TABLE = """for (i in 1:3) { for (j in 1:3) { n[i, j] ~ %s }
+      y[i] ~ sum(n[i, ]); y[i + 3] ~ sum(n[, i]) }; e <- abs(y[1] - 3 * n[1, 2])"""
 _SPLINE = """for (i in 1:100) { y[i] ~ dpois(exp(a + b * x[i] + inprod(u[], Z[i, ]))) }
     for (k in 1:15) { u[k] ~ dnorm(0, pow(sd, -2)) }
     a ~ dnorm(0, 0.01); b ~ dnorm(0, 0.01); sd ~ dunif(0, 20)"""
@@ -99,7 +101,7 @@ CASES = {
         constants={"R": 2 * np.eye(2)},
     ),
     "arrays, by Gibbs": Case(
-        ("conjugate Wishart", "array slices", "transfers"),
+        ("conjugate Wishart", "array slices", "tied counts"),
         """P[1:2, 1:2] ~ dwish(R[, ], 4); q[1:3] ~ ddirch(c(2, 1, 2)); n[1:3] ~ dmulti(q[], 5)
         for (k in 1:3) { y[k, 1:2] ~ dmnorm(c(n[k], 3 * q[k]), P[, ]) }
         e <- abs(y[1, 1] - n[1])""",
@@ -107,6 +109,22 @@ CASES = {
         "gibbs",
         {"R": 2 * np.eye(2)},
         thin=20,
+    ),
+    "table with margins": Case(
+        ("tied counts",),
+        f"""{_TABLE % "dpois(rate * (1 + (i == j)))"}; rate ~ dgamma(6, 3)""",
+        "rate n[1,1] n[2,3] e",
+    ),
+    "real table with margins": Case(
+        ("tied reals",),
+        f"""{_TABLE % "dnorm(rate * i * j, 1)"}; rate ~ dnorm(0, 1)""",
+        "rate n[1,1] n[2,3] e",
+    ),
+    "observed product": Case(
+        ("tied counts",),
+        """a ~ dpois(rate); b ~ dpois(3); t <- (a + 1) * (b + 2); y ~ dsum(t, 0)
+        rate ~ dgamma(6, 2); e <- abs(y / 5 - a) + 0.01 * rate""",
+        "rate a b e",
     ),
     "normal selection": Case(
         ("selection (cluster moves)", "exact selection"),

@@ -8,7 +8,7 @@ import numpy as np
 from pybugs.algebra.expr import load
 from pybugs.algebra.links import Links
 from pybugs.algebra.ragged import join
-from pybugs.algebra.steps import Plate
+from pybugs.algebra.steps import Cut, Plate
 from pybugs.algebra.traverse import evaluator, take
 from pybugs.algebra.workspace import Workspace
 from pybugs.engine.starting.ordering import places_in_order
@@ -46,7 +46,10 @@ class Guesses:
 
     def __init__(self, posterior: Posterior) -> None:
         self.graph, self.memory = posterior.graph, posterior.memory.copy()
-        own = replace(posterior.density.space, memory=self.memory)
+        # Copies take the place of cuts, since both sides of one must be possible together.
+        steps = posterior.density.space.steps
+        steps = [Plate(s.target, s.expr) if isinstance(s, Cut) else s for s in steps]
+        own = replace(posterior.density.space, memory=self.memory, steps=steps)
         self.density = replace(posterior.density, space=own)
         self.cells = np.sort(join([posterior.cells, cells_written(posterior.pivots)]))
         self.whole = self.memory.integer[self.cells]
@@ -90,7 +93,8 @@ class Guesses:
         return self._central
 
     def state_of(self, trial: Trial) -> np.ndarray:
-        self.trial(trial.given, trial.noise)
+        self._state[self.cells] = trial.values
+        self._refresh(self._state)
         return self._state
 
     @cached_property

@@ -8,9 +8,8 @@ import numpy as np
 from pybugs.algebra.expr import Expr, add, const, load
 from pybugs.algebra.logic import require, where
 from pybugs.algebra.memory import KNOWN
-from pybugs.algebra.steps import Plate, Term
+from pybugs.algebra.steps import Term
 from pybugs.algebra.traverse import addends, walk
-from pybugs.algebra.workspace import Workspace
 from pybugs.engine.starting.violations import HELD, IMPROVES, WANDERS, reduce_violations
 from pybugs.kernels.program import Linker, bind
 from pybugs.kernels.state import new_state
@@ -32,13 +31,8 @@ class Repair:
         self.cells, self.memory, self._linker = cells, density.space.memory, Linker()
         memory = self.memory
         (self._direction,) = memory.allocate(1, value=1.0)
-        terms = [Term(t.owner, _violation(t.expr, self._weight(t.owner))) for t in density.terms]
-        # Copies take the place of cuts, since both sides of one must be possible together.
-        steps = [
-            Plate(s.target, s.expr) if isinstance(s, Plate) else s for s in density.space.steps
-        ]
-        broken = replace(density, terms=terms, space=Workspace(memory, steps))
-        blankets = Blankets(broken, self._linker)
+        terms = [Term(t.owner, violation(t.expr, self._weight(t.owner))) for t in density.terms]
+        blankets = Blankets(replace(density, terms=terms), self._linker)
         self._freedom = memory.allocate(len(cells), KNOWN, 0.0)
         search = bind(
             reduce_violations,
@@ -95,7 +89,7 @@ def _index_guards(log_density: Expr) -> Iterator[Expr]:
                 yield from (require(index >= 1), require(index <= extent))
 
 
-def _violation(log_density: Expr, weight: Expr) -> Expr:
+def violation(log_density: Expr, weight: Expr) -> Expr:
     """0 where the density is positive; else -weight, less the distances by which guards fail."""
     gaps = []
     log_density = add(log_density, *_index_guards(log_density))

@@ -1,0 +1,1 @@
+"""Unknowns that constraints tie, so that none can move alone."""
