@@ -42,7 +42,7 @@ class Expansions:
         self._tried = set(leaves)
         self._operations = {"add", "mul", "times", "where"}
         if not affine:
-            self._operations |= {"power", "log"} if len(leaves) == 1 else {"power"}
+            self._operations |= {"power", "log", "log1p"} if len(leaves) == 1 else {"power"}
 
     def of(self, whole: Expr) -> Expansion | None:
         for part in walk(whole, enter=self._is_waiting):
@@ -66,6 +66,8 @@ class Expansions:
         if part.op == "log":
             return self._logarithm(part.args[0])
         operands = [self._known(arg) for arg in part.args]
+        if part.op == "log1p":
+            return _log_of_linear(_sum([{ONE: const(1.0)}, *operands]) or {})
         if part.op == "add":
             return _sum(operands)
         if part.op == "where":
@@ -112,14 +114,18 @@ class Expansions:
             return _sum([self._logarithm(factor) for factor in arg.args])
         if arg.op == "where" and arg.args[0] not in self.involved:
             return self._choice(arg.args[0], *map(self._logarithm, arg.args[1:]))
-        if inside.keys() == {X}:
-            return {LOG: const(1.0), ONE: log(inside[X])}
-        if inside.keys() == {ONE, X}:
-            if (inside[ONE] + inside[X]).equals(0):
-                return {LOG_REST: const(1.0), ONE: log(inside[ONE])}
-            if inside[ONE].equals(1) and is_truth(-inside[X]):  # log(1 - z x) with z 0 or 1
-                return {LOG_REST: -inside[X]}
-        return None
+        return _log_of_linear(inside)
+
+
+def _log_of_linear(inside: Expansion) -> Expansion | None:
+    if inside.keys() == {X}:
+        return {LOG: const(1.0), ONE: log(inside[X])}
+    if inside.keys() == {ONE, X}:
+        if (inside[ONE] + inside[X]).equals(0):
+            return {LOG_REST: const(1.0), ONE: log(inside[ONE])}
+        if inside[ONE].equals(1) and is_truth(-inside[X]):  # log(1 - z x) with z 0 or 1
+            return {LOG_REST: -inside[X]}
+    return None
 
 
 def _sum(parts: Sequence[Expansion | None]) -> Expansion | None:
