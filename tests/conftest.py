@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 
 import pybugs
+from pybugs import custom
+from pybugs.library import DISTRIBUTIONS, FUNCTIONS
 from pybugs.plan.registry import JOINT_CENTRING, SAMPLERS
 
 LINE = """model {
@@ -73,3 +75,12 @@ def files(tmp_path):
     (tmp_path / "line.bug").write_text(LINE)
     (tmp_path / "line.json").write_text(json.dumps(POINTS))
     return "line.bug", "line.json"
+
+
+@pytest.fixture
+def forget_definitions():
+    saved = [(table, dict(table)) for table in (DISTRIBUTIONS, FUNCTIONS, custom._OWN)]
+    yield
+    for table, entries in saved:
+        table.clear()
+        table.update(entries)

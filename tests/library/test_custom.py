@@ -7,21 +7,13 @@ import numpy as np
 import pytest
 from test_library_models import assert_means, sample
 
-from pybugs import BugsError, Model, custom
+from pybugs import BugsError, Model
 from pybugs.custom import POSITIVE, distribution, function, log
-from pybugs.library import DISTRIBUTIONS, FUNCTIONS
+from pybugs.library import FUNCTIONS
 from pybugs.library.reference import page
 
 DOCS = Path(__file__).parents[2] / "docs"
-
-
-@pytest.fixture(autouse=True)
-def forget_definitions():
-    saved = [(table, dict(table)) for table in (DISTRIBUTIONS, FUNCTIONS, custom._OWN)]
-    yield
-    for table, entries in saved:
-        table.clear()
-        table.update(entries)
+pytestmark = pytest.mark.usefixtures("forget_definitions")
 
 
 def define_lomax(**options):
