@@ -8,16 +8,16 @@ import networkx as nx
 import numpy as np
 
 from pybugs.algebra.ragged import join, starts_of
-from pybugs.algebra.steps import Pairs, Recursion, Step
+from pybugs.algebra.steps import Pairs, Recursion, Step, cells_written, rows_of
 from pybugs.native import Ints, routine
 
 _MOST_UNROLLED = 6  # a recursion of at most this many runs of rows becomes ordinary steps
 
 
-class Links:
+class Links[S: Step]:
     """Vertices are the rows of all steps, end to end, and then the cells that can change."""
 
-    def __init__(self, steps: Sequence[Step], changing: np.ndarray) -> None:
+    def __init__(self, steps: Sequence[S], changing: np.ndarray) -> None:
         self.steps = list(steps)
         self.first = starts_of(np.array([step.count for step in steps], np.int64))
         self.rows = int(self.first[-1])
@@ -83,13 +83,9 @@ class Links:
         marked[self.closures(seeds, np.array([0, len(seeds)]), backward)[1]] = True
         return marked
 
-    def restricted(self, marked: np.ndarray) -> list[Any]:
+    def restricted(self, marked: np.ndarray) -> list[S]:
         """The steps, cut down to their marked rows."""
-        return [
-            step if rows.all() else step.take(np.flatnonzero(rows))
-            for step, rows in zip(self.steps, self.by_step(marked))
-            if rows.any()
-        ]
+        return rows_of(self.steps, self.by_step(marked))
 
     @cached_property
     def levels(self) -> np.ndarray:
@@ -125,9 +121,9 @@ class Links:
         graph.add_edges_from(divmod(pair, len(self.steps)) for pair in pairs.tolist())
         return graph
 
-    def schedule(self) -> list[Any]:
+    def schedule(self) -> list[S | Recursion[S]]:
         """The steps in an order in which each cell is written before it is read."""
-        graph, ordered = self.step_graph(), []
+        graph, ordered = self.step_graph(), list[S | Recursion[S]]()
         for members in ordered_components(graph):
             if len(members) == 1 and not graph.has_edge(members[0], members[0]):
                 ordered.append(self.steps[members[0]])
@@ -147,9 +143,9 @@ def ordered_components(graph: nx.DiGraph) -> list[list[Any]]:
     return [members[component] for component in order]
 
 
-def _recursion(steps: list[Any], cells: int) -> list[Any]:
+def _recursion[S: Step](steps: list[S], cells: int) -> list[S | Recursion[S]]:
     written = np.zeros(cells, bool)
-    written[join([step.writes()[1] for step in steps])] = True
+    written[cells_written(steps)] = True
     links = Links(steps, written)
     levels = links.levels[: links.rows]
     order = np.argsort(levels, kind="stable")
@@ -159,18 +155,6 @@ def _recursion(steps: list[Any], cells: int) -> list[Any]:
     if len(breaks) >= _MOST_UNROLLED:
         return [Recursion(tuple(steps), which, rows, levels[order])]
     return [steps[w[0]].take(r) for w, r in zip(np.split(which, breaks), np.split(rows, breaks))]
-
-
-def run_with_numpy(schedule: list[Any], state: np.ndarray) -> None:
-    """Run plates and calls once, where compiling them would take longer."""
-    for item in schedule:
-        if not isinstance(item, Recursion):
-            item.runner()(state, np.arange(item.count))
-            continue
-        runners = [step.runner() for step in item.steps]
-        breaks = np.flatnonzero(np.diff(item.which) | np.diff(item.levels)) + 1
-        for start, end in zip([0, *breaks.tolist()], [*breaks.tolist(), len(item.rows)]):
-            runners[item.which[start]](state, item.rows[start:end])
 
 
 def components(sources: np.ndarray, targets: np.ndarray, size: int) -> np.ndarray:

@@ -10,12 +10,14 @@ from pybugs.algebra.compound import candidates
 from pybugs.algebra.expr import UNKNOWN_RANGE, Expr, Range
 from pybugs.algebra.ragged import expand_rows, join
 from pybugs.algebra.traverse import evaluator, is_random, reads, take
-from pybugs.native import Routine
+from pybugs.native import Ints, Routine, RowCount, Rows, State, invoke, routine, shift
 
 Pairs = tuple[np.ndarray, np.ndarray]  # rows, and a cell for each
 
 
 class Step(Protocol):
+    """Rows that read and write cells: a plate, a term, a call or a family of nodes."""
+
     @property
     def count(self) -> int: ...
     def reads(self) -> Pairs: ...
@@ -23,12 +25,25 @@ class Step(Protocol):
     def take(self, rows: np.ndarray) -> Self: ...
 
 
-def cells_read(count: int, *exprs: Expr) -> Pairs:
+def reads_by_row(count: int, *exprs: Expr) -> Pairs:
     pairs = [candidates(leaf, count) for leaf in reads(*exprs)]
     return join([rows for rows, _ in pairs]), join([cells for _, cells in pairs])
 
 
-def inputs_of(steps: Sequence[Any]) -> np.ndarray:
+def rows_of[S: Step](steps: Sequence[S], chosen: Sequence[np.ndarray]) -> list[S]:
+    """Each step cut down to the rows that its mask marks."""
+    return [
+        step if rows.all() else step.take(np.flatnonzero(rows))
+        for step, rows in zip(steps, chosen, strict=True)
+        if rows.any()
+    ]
+
+
+def cells_written(steps: Sequence[Step]) -> np.ndarray:
+    return join([step.writes()[1] for step in steps])
+
+
+def cells_read(steps: Sequence[Step]) -> np.ndarray:
     """The cells that the steps read, in no order; cheaper than asking which row reads which."""
     found = []
     for step in steps:
@@ -55,7 +70,7 @@ class Plate:
         return is_random(self.expr)
 
     def reads(self) -> Pairs:
-        return cells_read(self.count, self.expr)
+        return reads_by_row(self.count, self.expr)
 
     def writes(self) -> Pairs:
         return np.arange(self.count), self.target
@@ -89,7 +104,7 @@ class Term:
         return len(self.owner)
 
     def reads(self) -> Pairs:
-        return cells_read(self.count, self.expr)
+        return reads_by_row(self.count, self.expr)
 
     def writes(self) -> Pairs:
         return join([]), join([])
@@ -116,6 +131,12 @@ class ArrayFunction:
     scratch: Callable[[Any], Any] = lambda size: 0  # cells after the result, by the size of x
     cost: Callable[[Any], Any] = lambda size: size
     random: bool = False
+
+
+@routine
+def each_row(state: State, rows: Rows, count: RowCount, function: int, table: Ints) -> None:
+    for k in range(count):
+        invoke(function, state, shift(table, 4 * rows[k]), 0, 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,22 +168,28 @@ class Call:
         return replace(self, table=self.table[rows])
 
     def runner(self) -> Callable[[np.ndarray, np.ndarray], None]:
+        table = np.ascontiguousarray(self.table)
+
         def run(state: np.ndarray, rows: np.ndarray) -> None:
-            for x, size, y, _ in self.table[rows].tolist():
-                self.function.forward(state, state[x:], size, state[y:])
+            function = self.function.forward.step_address
+            each_row(state, np.ascontiguousarray(rows), len(rows), function, table)
 
         return run
 
 
 @dataclass(frozen=True, eq=False)
-class Recursion:
+class Recursion[S]:
     """Steps that read one another's cells: `steps[which[k]]` runs its row `rows[k]`, for each k."""
 
-    steps: tuple[Any, ...]
+    steps: tuple[S, ...]
     which: np.ndarray
     rows: np.ndarray
     levels: np.ndarray  # rows of one level are independent of each other
 
 
-def flatten(schedule: list[Any]) -> list[Any]:
+type Definition = Plate | Call  # a step that computes cells
+type Schedule = Sequence[Definition | Recursion[Definition]]  # cells are written, then read
+
+
+def flatten(schedule: Schedule) -> list[Definition]:
     return [s for item in schedule for s in (item.steps if isinstance(item, Recursion) else [item])]

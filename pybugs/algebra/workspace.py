@@ -2,21 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
 from pybugs.algebra.expr import Expr
 from pybugs.algebra.links import Links
 from pybugs.algebra.memory import KNOWN, Memory
-from pybugs.algebra.steps import Plate, Step, inputs_of
+from pybugs.algebra.steps import Definition, Plate, Schedule, Step, cells_read
 from pybugs.algebra.traverse import evaluate
 
 
 @dataclass
 class Workspace:
     memory: Memory = field(default_factory=Memory)
-    steps: list[Any] = field(default_factory=list)
+    steps: list[Definition] = field(default_factory=list)
     simplexes: set[tuple[int, ...]] = field(default_factory=set)  # cells known to sum to 1
 
     def fork(self) -> Workspace:
@@ -32,10 +31,12 @@ class Workspace:
         self.steps.append(Plate(cells, expr))
         return cells
 
-    def links(self, steps: Sequence[Step]) -> Links:
+    def links[S: Step](self, steps: Sequence[S]) -> Links[S]:
         return Links(steps, self.memory.kind != KNOWN)
 
-    def needed_for(self, cells: np.ndarray, among: Sequence[Step] | None = None) -> list[Any]:
+    def needed_for(
+        self, cells: np.ndarray, among: Sequence[Definition] | None = None
+    ) -> list[Definition]:
         """The rows of steps on which the cells depend."""
         steps = self.steps if among is None else among
         if not len(steps) or not len(cells):
@@ -43,15 +44,17 @@ class Workspace:
         links = self.links(steps)
         return links.restricted(links.reached(links.vertices(cells), backward=True))
 
-    def needed_by(self, readers: Sequence[Step], among: Sequence[Step] | None = None) -> list[Any]:
-        return self.needed_for(inputs_of(readers), among) if self.steps or among else []
+    def needed_by(
+        self, readers: Sequence[Step], among: Sequence[Definition] | None = None
+    ) -> list[Definition]:
+        return self.needed_for(cells_read(readers), among) if self.steps or among else []
 
-    def affected_by(self, cells: np.ndarray, among: Sequence[Step]) -> list[Any]:
+    def affected_by[S: Step](self, cells: np.ndarray, among: Sequence[S]) -> list[S]:
         """The rows of steps that depend on the cells."""
         if not len(among) or not len(cells):
             return []
         links = self.links(among)
         return links.restricted(links.reached(links.vertices(cells)))
 
-    def schedule(self, steps: Sequence[Step]) -> list[Any]:
+    def schedule(self, steps: Sequence[Definition]) -> Schedule:
         return self.links(steps).schedule() if len(steps) else []

@@ -14,7 +14,7 @@ import numpy as np
 from pybugs.algebra.expr import load, wrap
 from pybugs.algebra.memory import UNKNOWN
 from pybugs.algebra.ragged import join
-from pybugs.algebra.steps import Plate, Term
+from pybugs.algebra.steps import Plate, Term, cells_written, rows_of
 from pybugs.criteria.estimators import (
     LOG_TWO_PI,
     Estimate,
@@ -29,7 +29,6 @@ from pybugs.criteria.observations import Observations, owners_of
 from pybugs.criteria.sample import Sample
 from pybugs.library.continuous import NORMAL
 from pybugs.posterior.conjugacy import conjugate_cells
-from pybugs.posterior.density import cells_written, rows_of
 
 _MOST_UNKNOWNS = 150
 _EVALUATIONS = 400_000

@@ -8,14 +8,13 @@ import numpy as np
 
 from pybugs.algebra.expr import load
 from pybugs.algebra.ragged import join
-from pybugs.algebra.steps import Share, Term
+from pybugs.algebra.steps import Share, Term, cells_read, rows_of
 from pybugs.algebra.workspace import Workspace
 from pybugs.kernels.emit import Output
 from pybugs.kernels.program import Item, Linker, Loop
 from pybugs.kernels.repetition import replay
 from pybugs.kernels.state import new_state
 from pybugs.posterior.collapse import Collapse
-from pybugs.posterior.density import cells_read, rows_of
 from pybugs.posterior.inlining import Inliner
 
 type _Request = tuple[np.ndarray, np.ndarray]  # a program, and the columns of a draw that it reads

@@ -11,7 +11,7 @@ from dataclasses import fields, replace
 import numpy as np
 
 from pybugs.algebra.ragged import join
-from pybugs.algebra.steps import Pairs
+from pybugs.algebra.steps import Pairs, cells_written
 from pybugs.criteria.estimators import Unavailable
 from pybugs.criteria.evaluation import Evaluator
 from pybugs.criteria.importance import log_mean_exp
@@ -20,7 +20,6 @@ from pybugs.graph import Family
 from pybugs.library.distribution import UNBOUNDED
 from pybugs.plan.registry import LEAVES
 from pybugs.posterior.coordinates import Coordinates
-from pybugs.posterior.density import cells_written
 from pybugs.rules.reduction import reduce
 
 _MOST_VALUES = 64  # of an observation's labels, taken together

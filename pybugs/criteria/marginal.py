@@ -9,7 +9,7 @@ import numpy as np
 
 from pybugs.algebra.expr import BELOW_ONE, TINY
 from pybugs.algebra.ragged import join
-from pybugs.algebra.steps import Cut
+from pybugs.algebra.steps import Cut, cells_read, cells_written
 from pybugs.algebra.workspace import Workspace
 from pybugs.criteria import estimators
 from pybugs.criteria.chib import chib
@@ -22,7 +22,7 @@ from pybugs.graph import Family
 from pybugs.library.distribution import UNBOUNDED
 from pybugs.plan.registry import CENTRINGS, LEAVES, NORMAL_BLOCK, SUMS
 from pybugs.posterior.coordinates import teach
-from pybugs.posterior.density import Density, cells_read, cells_written
+from pybugs.posterior.density import Density
 from pybugs.rules.centring.coordinates import free_coordinates
 from pybugs.rules.reduction import Reduction, reduce
 

@@ -9,14 +9,14 @@ import numpy as np
 
 from pybugs.algebra.expr import Expr
 from pybugs.algebra.ragged import join
-from pybugs.algebra.steps import Term
+from pybugs.algebra.steps import Term, cells_read, cells_written
 from pybugs.algebra.traverse import evaluate
 from pybugs.algebra.workspace import Workspace
 from pybugs.criteria.evaluation import Evaluator
 from pybugs.errors import BugsError, suggestion
 from pybugs.graph import Family
 from pybugs.library.distribution import UNBOUNDED
-from pybugs.posterior.density import Density, cells_read, cells_written, pruned
+from pybugs.posterior.density import Density, pruned
 from pybugs.posterior.posterior import Posterior
 from pybugs.posterior.support import tightened
 from pybugs.rules.censoring import bounds_on, limited

@@ -17,13 +17,13 @@ from pybugs.algebra.expr import Range, add
 from pybugs.algebra.logic import where
 from pybugs.algebra.memory import UNKNOWN
 from pybugs.algebra.ragged import join
+from pybugs.algebra.steps import rows_of
 from pybugs.algebra.traverse import addends
 from pybugs.criteria.observations import Observations, among
 from pybugs.criteria.sample import Effort, Sample, resample
 from pybugs.engine.compiled import Compiled, Recipe
 from pybugs.errors import BugsError
 from pybugs.plan.plan import Plan
-from pybugs.posterior.density import rows_of
 from pybugs.posterior.posterior import Posterior
 from pybugs.posterior.support import tightened
 

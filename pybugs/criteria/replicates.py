@@ -10,6 +10,7 @@ import numpy as np
 
 from pybugs.algebra.memory import KNOWN
 from pybugs.algebra.ragged import join
+from pybugs.algebra.steps import cells_written
 from pybugs.algebra.workspace import Workspace
 from pybugs.criteria.evaluation import Evaluator
 from pybugs.criteria.observations import Observations, among, is_trick, owners_of
@@ -22,7 +23,6 @@ from pybugs.graph import Family, Graph
 from pybugs.graph.variables import label
 from pybugs.library.distribution import UNBOUNDED
 from pybugs.plan.plan import Plan
-from pybugs.posterior.density import cells_written
 from pybugs.posterior.posterior import Posterior
 from pybugs.results.table import Table, Tabular, figure
 

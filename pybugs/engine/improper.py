@@ -7,10 +7,10 @@ exp overflows. R-hat sees nothing, but the parameters of the nodes below become 
 import numpy as np
 
 from pybugs.algebra.ragged import join
+from pybugs.algebra.steps import cells_read, cells_written
 from pybugs.algebra.traverse import evaluate
 from pybugs.engine.chains import NOTHING, Chain
 from pybugs.engine.ensemble import Ensemble
-from pybugs.posterior.density import cells_read, cells_written
 from pybugs.posterior.posterior import Posterior
 
 ASTRONOMICAL = 1e100

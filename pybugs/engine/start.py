@@ -8,6 +8,7 @@ import numpy as np
 
 from pybugs.algebra.memory import KNOWN
 from pybugs.algebra.ragged import join
+from pybugs.algebra.steps import cells_written
 from pybugs.engine.starting.given import given_values
 from pybugs.engine.starting.guesses import Guesses, Trial
 from pybugs.engine.starting.projection import Projection
@@ -16,7 +17,6 @@ from pybugs.engine.starting.spreading import spread_out
 from pybugs.engine.starting.untying import untied
 from pybugs.graph.causes import first_cause
 from pybugs.graph.variables import number
-from pybugs.posterior.density import cells_written
 from pybugs.posterior.posterior import Posterior
 
 

@@ -10,7 +10,7 @@ from pybugs.algebra.expr import Expr, add, wrap
 from pybugs.algebra.logic import maximum, minimum, require, valid
 from pybugs.algebra.memory import KNOWN, UNKNOWN
 from pybugs.algebra.ragged import join, spans
-from pybugs.algebra.steps import Pairs, Plate, Term, cells_read
+from pybugs.algebra.steps import Pairs, Plate, Term, reads_by_row
 from pybugs.algebra.tensor import Tensor
 from pybugs.algebra.traverse import take
 from pybugs.algebra.workspace import Workspace
@@ -113,8 +113,8 @@ class Family:
     def reads(self) -> Pairs:
         if self.mutual and self.distribution.bounds_only:
             return join([]), join([])
-        rows, cells = cells_read(self.count, *(() if self.mutual else self.bounds))
-        pairs = [(p.row, *cells_read(p.count, p.expr)) for p in self.parameters]
+        rows, cells = reads_by_row(self.count, *(() if self.mutual else self.bounds))
+        pairs = [(p.row, *reads_by_row(p.count, p.expr)) for p in self.parameters]
         return (
             join([rows, *(row[elements] for row, elements, _ in pairs)]),
             join([cells, *(read for _, _, read in pairs)]),

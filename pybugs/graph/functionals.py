@@ -16,7 +16,7 @@ from pybugs.algebra.expr import Expr, const, load
 from pybugs.algebra.links import Links
 from pybugs.algebra.memory import UNDEFINED
 from pybugs.algebra.ragged import join, starts_of
-from pybugs.algebra.steps import ArrayFunction, Plate
+from pybugs.algebra.steps import ArrayFunction, Definition, Plate
 from pybugs.algebra.tensor import Tensor
 from pybugs.algebra.traverse import reads, substitute
 from pybugs.errors import BugsError
@@ -117,10 +117,10 @@ def piecewise(scope: Scope, node: Apply, frame: Frame) -> Tensor:
 
 
 @dataclass(frozen=True)
-class _Body:
+class _Body[S]:
     """What is run to evaluate the relations: `steps[which[k]]` on `rows[k]`, for `problem[k]`."""
 
-    steps: list[Any]
+    steps: Sequence[S]
     problem: np.ndarray
     which: np.ndarray
     rows: np.ndarray
@@ -130,18 +130,19 @@ class _Body:
         """For each step, the problem of each of its rows."""
         return [self.problem[self.which == number] for number in range(len(self.steps))]
 
-    def fused(self, count: int) -> _Body:
+    def fused(self, count: int) -> _Body[S] | _Body[Loop]:
         """One kernel in place of a call for each row, if all problems are alike and small."""
         length = len(self.rows) // count
         in_turn = np.repeat(np.arange(count), length)
         if not 1 < length <= _MOST_FUSED or not np.array_equal(self.problem, in_turn):
             return self
         which, rows = self.which.reshape(count, length), self.rows.reshape(count, length)
-        if (which != which[0]).any() or not all(isinstance(step, Plate) for step in self.steps):
+        plates = [step for step in self.steps if isinstance(step, Plate)]
+        if (which != which[0]).any() or len(plates) < len(self.steps):
             return self
         values: dict[int, Expr] = {}
         for at in range(length):
-            plate = self.steps[which[0, at]].take(rows[:, at])
+            plate = plates[which[0, at]].take(rows[:, at])
             known = {}
             for leaf in reads(plate.expr):
                 if np.isin(candidates(leaf, count)[1], list(values)).any():
@@ -155,7 +156,9 @@ class _Body:
         return _Body([loop], np.arange(count), np.zeros(count, np.int64), np.arange(count))
 
 
-def _body(links: Links, problems: np.ndarray, cells: np.ndarray, count: int, node: Apply) -> _Body:
+def _body(
+    links: Links[Definition], problems: np.ndarray, cells: np.ndarray, count: int, node: Apply
+) -> _Body[Definition]:
     """For each problem, the rows among the links that its cells need, parents first."""
     changing = np.flatnonzero(np.isin(cells, links.cells))
     changing = changing[np.argsort(problems[changing], kind="stable")]
@@ -197,9 +200,11 @@ def _solved(
         return np.searchsorted(frames, own * size + cells) - firsts[own]
 
     moved = [relocated(step, partial(local, own)) for step, own in zip(body.steps, body.owners)]
-    body, linker = replace(body, steps=moved).fused(count), Linker()
-    never_whole = np.zeros(len(body.steps), bool)
-    programs = linker.programs(body.steps, count, body.problem, body.which, body.rows, never_whole)
+    final, linker = replace(body, steps=moved).fused(count), Linker()
+    never_whole = np.zeros(len(final.steps), bool)
+    programs = linker.programs(
+        final.steps, count, final.problem, final.which, final.rows, never_whole
+    )
     linker.link()
     by_problem = (np.split(local(t.row, c), t.starts[1:-1]) for t, c in zip(lists, held))
     closure = Closure(solver, list(zip(*by_problem)), *programs, linker)

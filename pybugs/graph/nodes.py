@@ -6,7 +6,7 @@ Their cells are reserved while statements are read, and defined once all familie
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from pybugs.algebra.expr import Expr, add, load
 from pybugs.algebra.logic import clip, where
 from pybugs.algebra.memory import KNOWN, UNKNOWN
 from pybugs.algebra.ragged import join
-from pybugs.algebra.steps import Plate
+from pybugs.algebra.steps import Definition, Plate
 from pybugs.algebra.tensor import Tensor
 from pybugs.errors import BugsError
 from pybugs.graph.family import Family
@@ -58,7 +58,7 @@ def _by_family(
 
 def _redrawn(
     graph: Graph, call: Apply, cells: np.ndarray, groups: np.ndarray, targets: np.ndarray
-) -> list[Any]:
+) -> list[Definition]:
     """Steps that draw the cells anew into `targets`; within a group, a vector is drawn once."""
     space = replace(graph.space, steps=[])
     for family, at, elements in _by_family(graph, call, cells):
@@ -75,7 +75,9 @@ def _redrawn(
     return space.steps
 
 
-def _below_new_parents(graph: Graph, call: Apply, steps: list[Any], targets: np.ndarray) -> list:
+def _below_new_parents(
+    graph: Graph, call: Apply, steps: list[Definition], targets: np.ndarray
+) -> list:
     """A copy of the steps and of what they read, in which random parents are drawn anew."""
     memory = graph.memory
     steps = graph.space.needed_for(targets, [*graph.space.steps, *steps])

@@ -15,7 +15,7 @@ import numpy as np
 from pybugs.algebra.links import ordered_components
 from pybugs.algebra.memory import COMPUTED, KNOWN, UNDEFINED, UNKNOWN
 from pybugs.algebra.ragged import join
-from pybugs.algebra.steps import Plate
+from pybugs.algebra.steps import Definition, Plate
 from pybugs.algebra.tensor import MAX_ELEMENTS, Tensor
 from pybugs.errors import BugsError
 from pybugs.graph import relating
@@ -269,7 +269,7 @@ class Placer:
                 conform(one.layout, right, "the two sides")
         self.scope.space.steps.append(Plate(one.cells, expr))
 
-    def _fold_in_turn(self, steps: list[Plate]) -> list[Plate]:
+    def _fold_in_turn(self, steps: list[Definition]) -> list[Definition]:
         """Compute the rows that read known cells only; return the others."""
         memory, rest = self.scope.space.memory, []
         for step in steps:
@@ -284,7 +284,7 @@ class Placer:
             rest += [step.take(np.flatnonzero(open_rows))] if open_rows.any() else []
         return rest
 
-    def _fold_together(self, steps: list[Plate]) -> list[Plate]:
+    def _fold_together(self, steps: list[Definition]) -> list[Definition]:
         space = self.scope.space
         links = space.links(steps)
         random = [np.full(step.count, step.random) for step in steps]

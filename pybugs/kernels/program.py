@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pybugs.algebra.expr import load
-from pybugs.algebra.steps import Call, Plate, Recursion, Term
+from pybugs.algebra.steps import Call, Plate, Recursion, Term, each_row
 from pybugs.kernels.emit import Output, emit
-from pybugs.native import ENTRY_WORDS, Ints, Routine, RowCount, Rows, State, invoke, routine, shift
+from pybugs.native import ENTRY_WORDS, Routine
 from pybugs.native.machine import LOCK, Loaded, assemble
 from pybugs.native.routine import pointer
 
@@ -48,17 +48,12 @@ class Invocation:
     count: int = 1
 
 
-type Item = Plate | Term | Call | Recursion | Loop | Backward | Invocation  # what a program can run
+type Runnable = Plate | Term | Call | Loop | Backward | Invocation
+type Item = Runnable | Recursion[Runnable]  # what a program is made of
 
 
 def bind(function: Routine, cost: float = 0, /, **arguments: Any) -> Invocation:
     return Invocation(function, arguments, cost)
-
-
-@routine
-def each_row(state: State, rows: Rows, count: RowCount, function: int, table: Ints) -> None:
-    for k in range(count):
-        invoke(function, state, shift(table, 4 * rows[k]), 0, 0)
 
 
 class _Entry(NamedTuple):
@@ -75,20 +70,20 @@ class Linker:
         self._names: dict[str, int] = {}  # a kernel's text, and its number from 1
         self._addresses = [0]
         self._declarations: dict[str, str] = {}
-        self._entries: dict[tuple[Any, bool], _Entry] = {}
+        self._entries: dict[tuple[Runnable, bool], _Entry] = {}
         self._unlinked: list[np.ndarray] = []
-        self._kept: list[Any] = []
+        self._kept: list[object] = []
 
     def _keep(self, array: np.ndarray) -> int:
         self._kept.append(array)
         return array.ctypes.data
 
-    def _entry(self, step: Any, listed: bool) -> _Entry:
+    def _entry(self, step: Runnable, listed: bool) -> _Entry:
         if (step, listed) not in self._entries:
             self._entries[step, listed] = self._new_entry(step, listed)
         return self._entries[step, listed]
 
-    def _new_entry(self, step: Any, listed: bool) -> _Entry:
+    def _new_entry(self, step: Runnable, listed: bool) -> _Entry:
         if isinstance(step, Call | Backward):
             call = step if isinstance(step, Call) else step.call
             chosen = call.function.forward if step is call else call.function.adjoint
@@ -118,7 +113,7 @@ class Linker:
         return pointer(value, kind)
 
     def _runs(
-        self, steps: Sequence[Any], group: np.ndarray, which: np.ndarray, rows: np.ndarray,
+        self, steps: Sequence[Runnable], group: np.ndarray, which: np.ndarray, rows: np.ndarray,
         whole: np.ndarray,
     ) -> tuple[np.ndarray, np.ndarray]:  # fmt: skip
         """An entry for each run of rows with one group and step, and the group of each entry.
@@ -157,7 +152,7 @@ class Linker:
         return self._register(np.concatenate([*tables, np.zeros((1, ENTRY_WORDS), np.int64)]))
 
     def programs(
-        self, steps: Sequence[Any], groups: int, group: np.ndarray, which: np.ndarray,
+        self, steps: Sequence[Runnable], groups: int, group: np.ndarray, which: np.ndarray,
         rows: np.ndarray, whole: np.ndarray,
     ) -> tuple[np.ndarray, np.ndarray]:  # fmt: skip
         """A program for each group of listed rows: one table, and the word at which each starts."""

@@ -27,7 +27,7 @@ class Pass:
 
     @property
     def sweep(self) -> list[Item]:
-        moving, items = [update for update in self.updates if update.sweep], []
+        moving, items = [update for update in self.updates if update.sweep], list[Item]()
         for before, update in zip([*moving[-1:], *moving], moving):
             if update.refresh is not before.refresh:
                 items += update.refresh

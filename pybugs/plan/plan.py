@@ -6,7 +6,7 @@ import numpy as np
 
 from pybugs.algebra.memory import KNOWN, Memory
 from pybugs.algebra.ragged import join
-from pybugs.algebra.steps import inputs_of
+from pybugs.algebra.steps import cells_read
 from pybugs.algebra.workspace import Workspace
 from pybugs.kernels.program import Item, Linker, bind
 from pybugs.kernels.repetition import repeat
@@ -110,7 +110,7 @@ class Plan:
     def output(self, sweep: Sweep, cells: np.ndarray) -> np.ndarray:
         """The program that makes these cells current after a sweep, simulating where it must."""
         steps = self._definitions.needed_for(cells)
-        wanted = self.memory.mask(join([cells, inputs_of(steps)]))
+        wanted = self.memory.mask(join([cells, cells_read(steps)]))
         leave: list[Item] = []
         needed = False
         for update in reversed(sweep.updates):  # each may read what earlier ones leave

@@ -6,7 +6,7 @@ import numpy as np
 
 from pybugs.algebra.merge import merged
 from pybugs.algebra.ragged import join
-from pybugs.algebra.steps import Recursion, Term, flatten
+from pybugs.algebra.steps import Definition, Recursion, Schedule, Term, flatten
 from pybugs.kernels.program import Linker
 from pybugs.posterior.density import Density
 
@@ -15,7 +15,7 @@ class Blankets:
     def __init__(self, density: Density, linker: Linker) -> None:
         self.density, self.linker = density, linker
         self.schedule = density.space.schedule(density.stored())
-        self.steps = flatten([*self.schedule, *merged(density.terms)])
+        self.steps: list[Definition | Term] = [*flatten(self.schedule), *merged(density.terms)]
         self.links = density.space.links(self.steps)
         self._whole = np.ones(len(self.steps), bool)
         self._rank = np.arange(self.links.rows)
@@ -58,7 +58,7 @@ class Blankets:
             found["refreshes"], found["refresh_starts"] = self.programs(cells, terms=False)
         return found
 
-    def after_changing(self, cells: np.ndarray) -> list[Any]:
+    def after_changing(self, cells: np.ndarray) -> Schedule:
         """The items that bring stored cells up to date."""
         space = self.density.space
         return space.schedule(space.affected_by(join([cells]), flatten(self.schedule)))

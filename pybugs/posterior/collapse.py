@@ -8,12 +8,12 @@ import numpy as np
 from pybugs.algebra.compound import candidates
 from pybugs.algebra.expr import Expr, const
 from pybugs.algebra.ragged import join
-from pybugs.algebra.steps import Cut, Plate, Share, Term
+from pybugs.algebra.steps import Cut, Definition, Share, Term, cells_read
 from pybugs.algebra.tensor import Tensor
 from pybugs.algebra.traverse import reads, take
 from pybugs.algebra.workspace import Workspace
 from pybugs.kernels.program import Invocation, Item
-from pybugs.posterior.density import Density, cells_read
+from pybugs.posterior.density import Density
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ def summed_by(space: Workspace, groups: np.ndarray, count: int, expr: Expr) -> E
     return Tensor(space, take(expr, order), count, (sizes,)).sum() if len(groups) else const(0.0)
 
 
-def with_inputs(space: Workspace, steps: Sequence[Plate]) -> list[Item]:
+def with_inputs(space: Workspace, steps: Sequence[Definition]) -> list[Item]:
     """Items that compute all that the steps read, and then run them."""
     plain = [step for step in space.steps if not isinstance(step, Cut)]
     return [*space.schedule(space.needed_by(steps, plain)), *steps]

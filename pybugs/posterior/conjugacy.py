@@ -9,10 +9,10 @@ from pybugs.algebra.expr import BELOW_ONE, TINY
 from pybugs.algebra.linear import LOG, LOG_REST, ONE, SQUARE, X, expansion
 from pybugs.algebra.logic import TRUTH, where
 from pybugs.algebra.ragged import join
-from pybugs.algebra.steps import Term
+from pybugs.algebra.steps import Term, cells_read
 from pybugs.algebra.traverse import reads, substitute
 from pybugs.graph.family import Edge
-from pybugs.posterior.density import Density, cells_read
+from pybugs.posterior.density import Density
 
 _BITS = {ONE: 0, X: 1, SQUARE: 2, LOG: 4, LOG_REST: 8}
 _OTHER = 16

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
@@ -12,14 +11,14 @@ from pybugs.algebra.logic import clip, maximum, where
 from pybugs.algebra.matrices import cholesky
 from pybugs.algebra.memory import UNKNOWN, Memory
 from pybugs.algebra.ragged import groups_of, join
-from pybugs.algebra.steps import Cut, Plate, Term
+from pybugs.algebra.steps import Cut, Plate, Schedule, Term, cells_written, rows_of
 from pybugs.algebra.tensor import matrix_product, transpose
 from pybugs.algebra.traverse import take
 from pybugs.algebra.workspace import Workspace
 from pybugs.graph import Family
 from pybugs.graph.family import Edge
 from pybugs.library.distribution import Bounds
-from pybugs.posterior.density import Density, cells_written, rows_of
+from pybugs.posterior.density import Density
 
 
 def fixed_ends(memory: Memory, cells: np.ndarray) -> Bounds:
@@ -156,7 +155,7 @@ class Coordinates:
         cells = join([density.without(old).cells, *self.new])
         return Density(self.space, terms, cells, density.families).inlined()
 
-    def forward(self) -> list[Any]:
+    def forward(self) -> Schedule:
         """The items that compute the old unknowns from the new, within their ranges."""
         memory, old = self.space.memory, join(self.old)
         bounded = old[np.isfinite(memory.low[old]) | np.isfinite(memory.high[old])]

@@ -2,13 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from pybugs.algebra.expr import split_constant
-from pybugs.algebra.ragged import join
-from pybugs.algebra.steps import Cut, Term, inputs_of
+from pybugs.algebra.steps import Cut, Definition, Term
 from pybugs.algebra.workspace import Workspace
 from pybugs.graph import Family
 from pybugs.posterior.inlining import Inliner
@@ -24,7 +22,7 @@ class Density:
     cells: np.ndarray  # the unknowns
     families: list[Family]  # of the nodes that the terms come from
 
-    def stored(self) -> list[Any]:
+    def stored(self) -> list[Definition]:
         """The steps that must run before the terms. Cuts run between stages instead."""
         steps = [step for step in self.space.steps if not isinstance(step, Cut)]
         return self.space.needed_by(self.terms, steps)
@@ -65,7 +63,7 @@ class Density:
     def without(self, cells: np.ndarray) -> Density:
         return replace(self, cells=self.cells[~np.isin(self.cells, cells)])
 
-    def touching(self, cells: np.ndarray) -> tuple[list[Any], list[Term]]:
+    def touching(self, cells: np.ndarray) -> tuple[list[Definition], list[Term]]:
         """The rows of stored steps, and of terms, that depend on the cells."""
         reached = self.space.affected_by(cells, [*self.stored(), *self.terms])
         return [s for s in reached if not isinstance(s, Term)], [
@@ -83,20 +81,3 @@ def pruned(terms: Sequence[Term]) -> list[Term]:
         elif not term.expr.equals(0):
             kept.append(term)
     return kept
-
-
-def rows_of(terms: Sequence[Term], chosen: Sequence[np.ndarray]) -> list[Term]:
-    """Each term cut down to the rows that its mask marks."""
-    return [
-        term if rows.all() else term.take(np.flatnonzero(rows))
-        for term, rows in zip(terms, chosen, strict=True)
-        if rows.any()
-    ]
-
-
-def cells_written(steps: Sequence[Any]) -> np.ndarray:
-    return join([step.writes()[1] for step in steps])
-
-
-def cells_read(steps: Sequence[Any]) -> np.ndarray:
-    return inputs_of(steps)

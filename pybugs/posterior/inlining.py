@@ -7,7 +7,6 @@ stays a step that stores its cells.
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from pybugs.algebra.expr import TINY, UNKNOWN_RANGE, Expr, Range
 from pybugs.algebra.logic import hull
 from pybugs.algebra.memory import KNOWN, UNKNOWN
 from pybugs.algebra.ragged import groups_of, join
-from pybugs.algebra.steps import Call, Cut, Plate, Recursion, Term
+from pybugs.algebra.steps import Call, Cut, Definition, Plate, Recursion, Term
 from pybugs.algebra.traverse import mixed, reads, substitute, take, walk
 from pybugs.algebra.workspace import Workspace
 from pybugs.thresholds import LARGEST_INLINED, MOST_PIECES
@@ -25,10 +24,10 @@ _STORED, _KNOWN = -1, -2
 
 class Inliner:
     def __init__(
-        self, space: Workspace, steps: Sequence[Any], largest: int = LARGEST_INLINED
+        self, space: Workspace, steps: Sequence[Definition], largest: int = LARGEST_INLINED
     ) -> None:
         self.memory, self.largest = space.memory, largest
-        self.steps: list[Any] = []  # all the definitions, themselves inlined
+        self.steps: list[Definition] = []  # all the definitions, themselves inlined
         self._pieces: list[Plate] = []
         self._sizes: list[int] = []
         self._piece = np.full(self.memory.size, _STORED, np.int32)

@@ -12,11 +12,11 @@ from pybugs.algebra.expr import Expr, add, const, load, slope
 from pybugs.algebra.logic import equal, where
 from pybugs.algebra.merge import merged
 from pybugs.algebra.ragged import join
-from pybugs.algebra.steps import Call, Recursion, Share, flatten
+from pybugs.algebra.steps import Call, Definition, Recursion, Share, cells_written, flatten
 from pybugs.kernels.emit import Output
 from pybugs.kernels.program import Backward, Item, Loop
 from pybugs.posterior.collapse import Collapse
-from pybugs.posterior.density import Density, cells_written, pruned
+from pybugs.posterior.density import Density, pruned
 from pybugs.posterior.repeated_rows import condensed, depending, hoisted
 
 
@@ -62,7 +62,7 @@ class Objective:
         totals = [(count, add(*exprs)) for count, exprs in sums.items()]
         parts = [(n, [Output(total), *self._adjoints(total, const(1.0), n)]) for n, total in totals]
         parts += [(s.count, self._adjoints(s.expr, slope(s.owner), s.count)) for s in self.shares]
-        backward = [step for item in reversed(self.schedule) for step in self._backward(item)]
+        backward = filter(None, map(self._backward, reversed(self.schedule)))
         return [clear, *self.schedule, *self._tables(), *heads, *_fused(parts), *backward]
 
     def _adjoints(self, expr: Expr, seed: Expr, count: int) -> list[Output]:
@@ -77,19 +77,20 @@ class Objective:
             for leaf, value in found.items()
         ]
 
-    def _backward(self, item: Any) -> list[Item]:
-        if isinstance(item, Recursion):
-            steps = tuple(
-                (self._backward(step) or [Loop([], step.count)])[0] for step in item.steps
-            )
-            return [Recursion(steps, item.which[::-1], item.rows[::-1], item.levels[::-1])]
-        if isinstance(item, Call):
-            return [Backward(item)] if item.function.adjoint else []
-        outputs = self._adjoints(item.expr, slope(item.target), item.count)
-        return [Loop(outputs, item.count)] if outputs else []
+    def _backward(self, item: Definition | Recursion[Definition]) -> Item | None:
+        if not isinstance(item, Recursion):
+            return self._reversed(item)
+        steps = tuple(self._reversed(step) or Loop([], step.count) for step in item.steps)
+        return Recursion(steps, item.which[::-1], item.rows[::-1], item.levels[::-1])
+
+    def _reversed(self, step: Definition) -> Loop | Backward | None:
+        if isinstance(step, Call):
+            return Backward(step) if step.function.adjoint else None
+        outputs = self._adjoints(step.expr, slope(step.target), step.count)
+        return Loop(outputs, step.count) if outputs else None
 
 
-def lacks_gradient(step: Any) -> bool:
+def lacks_gradient(step: Definition) -> bool:
     return isinstance(step, Call) and not step.function.adjoint and not step.function.range.integer
 
 

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from pybugs.algebra.links import Links
 from pybugs.algebra.logic import is_truth
 from pybugs.algebra.memory import COMPUTED, KNOWN, UNKNOWN, Memory
 from pybugs.algebra.ragged import groups_of, join, spans
-from pybugs.algebra.steps import Cut, Plate, Term
+from pybugs.algebra.steps import Cut, Definition, Plate, Term, cells_read, cells_written, rows_of
 from pybugs.algebra.tensor import Tensor, concatenate
 from pybugs.algebra.traverse import evaluate, take
 from pybugs.algebra.workspace import Workspace
@@ -20,7 +19,7 @@ from pybugs.graph import Family, Graph
 from pybugs.graph.causes import first_cause
 from pybugs.graph.constants import constant_cells
 from pybugs.library.distribution import UNBOUNDED
-from pybugs.posterior.density import Density, cells_read, cells_written, pruned, rows_of
+from pybugs.posterior.density import Density, pruned
 from pybugs.posterior.support import tightened
 
 
@@ -29,7 +28,7 @@ class Stage:
     """Unknowns that are sampled given the cuts above them."""
 
     density: Density
-    cuts: list[Any]  # the steps that bring those up to date
+    cuts: list[Definition]  # the steps that bring those up to date
 
 
 class Posterior:

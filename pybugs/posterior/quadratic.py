@@ -104,7 +104,7 @@ def _product(part: Expr, count: int, forms: Expansions) -> Product:
             or _loads(best, involved)
         )
     own = {side: _affine(side, forms) for side in sides}
-    right = own[sides[1]] if sides[1:] else [(None, const(1.0))]
+    right: Affine = own[sides[1]] if sides[1:] else [(None, const(1.0))]
     return Product(count, mul(*scale), own[sides[0]], right)
 
 

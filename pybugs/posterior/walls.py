@@ -17,9 +17,9 @@ from pybugs.algebra.expr import Expr, const, mul
 from pybugs.algebra.memory import KNOWN
 from pybugs.algebra.ragged import join, spans, starts_of
 from pybugs.algebra.reductions import SUM
-from pybugs.algebra.steps import Call, Plate, Term
+from pybugs.algebra.steps import Call, Plate, Term, cells_written
 from pybugs.algebra.traverse import addends, evaluate, reads, take, walk
-from pybugs.posterior.density import Density, cells_written
+from pybugs.posterior.density import Density
 
 ZERO, AT_LEAST_ZERO, ABOVE_ZERO = range(3)  # what a wall asks of its gap
 _ROUNDING = 1e-6  # a tolerance within this share of the total only allows for rounding

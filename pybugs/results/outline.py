@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from pybugs.algebra.memory import COMPUTED, KNOWN, UNKNOWN
+from pybugs.algebra.steps import cells_written
 from pybugs.engine.compiled import Compiled
 from pybugs.plan.registry import SAMPLERS
-from pybugs.posterior.density import cells_written
 from pybugs.results.table import Table, Tabular
 
 

@@ -11,12 +11,12 @@ from pybugs.algebra.expr import Expr, const
 from pybugs.algebra.linear import Limit, limits
 from pybugs.algebra.logic import maximum, minimum
 from pybugs.algebra.ragged import groups_of, join
-from pybugs.algebra.steps import Term
+from pybugs.algebra.steps import Term, cells_read, rows_of
 from pybugs.algebra.traverse import addends, evaluate, reads, take
 from pybugs.graph import Family
 from pybugs.posterior.collapse import Collapse, rewritten, with_inputs
 from pybugs.posterior.coordinates import fixed_ends
-from pybugs.posterior.density import Density, cells_read, rows_of
+from pybugs.posterior.density import Density
 from pybugs.rules.rule import Rewriting
 
 

@@ -11,7 +11,7 @@ from pybugs.algebra.linear import LOG, LOG_REST, ONE, Basis, X, expansion
 from pybugs.algebra.logic import times
 from pybugs.algebra.memory import UNKNOWN
 from pybugs.algebra.special import log_rising
-from pybugs.algebra.steps import Plate
+from pybugs.algebra.steps import Plate, cells_read, rows_of
 from pybugs.graph import Family
 from pybugs.graph.family import Edge
 from pybugs.library.continuous import beta_draw, gamma_draw
@@ -25,7 +25,7 @@ from pybugs.posterior.collapse import (
     summed_by,
     with_inputs,
 )
-from pybugs.posterior.density import Density, cells_read, rows_of
+from pybugs.posterior.density import Density
 from pybugs.posterior.quadratic import analyse
 from pybugs.rules.rule import Rewriting
 from pybugs.thresholds import FEWEST_LEAVES

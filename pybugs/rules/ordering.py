@@ -12,13 +12,13 @@ from pybugs.algebra.compound import pick
 from pybugs.algebra.expr import Expr, const, load
 from pybugs.algebra.logic import require
 from pybugs.algebra.matrices import ORDER, order
-from pybugs.algebra.steps import Call, Plate, Term
+from pybugs.algebra.steps import Call, Plate, Term, cells_read, rows_of
 from pybugs.algebra.tensor import Tensor
 from pybugs.algebra.traverse import rewrite
 from pybugs.algebra.workspace import Workspace
 from pybugs.kernels.program import Item
 from pybugs.posterior.collapse import Collapse
-from pybugs.posterior.density import Density, cells_read, rows_of
+from pybugs.posterior.density import Density
 from pybugs.rules.rule import Integrating
 
 

@@ -60,11 +60,11 @@ class Update:
     method: str  # as `pybugs check` names it
     why: str
     cells: np.ndarray  # the unknowns of the model that it takes care of
-    sweep: list[Item] = field(default_factory=list)
-    enter: list[Item] = field(default_factory=list)  # after the unknowns were set from outside
-    leave: list[Item] = field(default_factory=list)  # before anything outside reads them
+    sweep: Sequence[Item] = ()
+    enter: Sequence[Item] = ()  # after the unknowns were set from outside
+    leave: Sequence[Item] = ()  # before anything outside reads them
     # Computes the stored cells that the sweep reads. Updates that share one list keep it current.
-    refresh: list[Item] = field(default_factory=list)
+    refresh: Sequence[Item] = ()
     passed_on: np.ndarray = field(default_factory=lambda: join([]))  # for later rules to move too
     tuner: Tuner | None = None
     checks: list[int] = field(default_factory=list)  # cells above 1 if too many digits were lost

@@ -6,7 +6,6 @@ problem has a record: where its program starts, then where each of its lists of 
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -41,9 +40,6 @@ class Closure(Routine):
                 ret double %result
             }}""")
         )
-
-    def __call__(self, *args: Any) -> Any:
-        return self.solver(args[0], self.records, *args[1:])
 
 
 def _record(lists: Sequence[np.ndarray]) -> np.ndarray:

@@ -4,7 +4,6 @@ import numpy as np
 
 from pybugs.algebra.derivative import gradient
 from pybugs.algebra.expr import Range, const, slope, wrap
-from pybugs.algebra.links import run_with_numpy
 from pybugs.algebra.memory import UNKNOWN
 from pybugs.algebra.steps import Call
 from pybugs.algebra.tensor import Tensor
@@ -54,7 +53,8 @@ class Bench:
 
     def by_numpy(self):
         state = self.state()
-        run_with_numpy(self.space.steps, state)
+        for step in self.space.steps:
+            step.runner()(state, np.arange(step.count))
         return state
 
     def slopes(self, state, cells, seeds):

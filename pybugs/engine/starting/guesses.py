@@ -8,7 +8,7 @@ import numpy as np
 from pybugs.algebra.expr import load
 from pybugs.algebra.links import Links
 from pybugs.algebra.ragged import join
-from pybugs.algebra.steps import Cut, Plate
+from pybugs.algebra.steps import Cut, Plate, cells_written
 from pybugs.algebra.traverse import evaluator, take
 from pybugs.algebra.workspace import Workspace
 from pybugs.engine.starting.ordering import places_in_order
@@ -16,7 +16,6 @@ from pybugs.engine.starting.typical import guess
 from pybugs.graph import Family
 from pybugs.graph.evaluation import runner
 from pybugs.kernels.state import new_state
-from pybugs.posterior.density import cells_written
 from pybugs.posterior.posterior import Posterior
 
 POOR = -25  # the log density of a term that fits badly

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from pybugs.algebra.steps import cells_written
 from pybugs.engine.starting.guesses import POOR, Guesses, Trial
-from pybugs.posterior.density import cells_written
 
 _REACH = 0.75  # of the way from a typical value to the nearest bound
 _SHRINKINGS = 8

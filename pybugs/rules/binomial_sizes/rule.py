@@ -7,13 +7,13 @@ import numpy as np
 from pybugs.algebra.elementary import exp, log
 from pybugs.algebra.expr import Expr, const, load
 from pybugs.algebra.ragged import join, spans, starts_of
-from pybugs.algebra.steps import Plate, Share, Term
+from pybugs.algebra.steps import Plate, Share, Term, cells_read, rows_of
 from pybugs.algebra.traverse import substitute
 from pybugs.graph import Family
 from pybugs.kernels.program import bind
 from pybugs.library.distribution import UNBOUNDED
 from pybugs.posterior.collapse import Collapse, leaves_among, read_indirectly, rewritten, summed_by
-from pybugs.posterior.density import Density, cells_read, rows_of
+from pybugs.posterior.density import Density
 from pybugs.rules.binomial_sizes import sums
 from pybugs.rules.rule import Integrating
 

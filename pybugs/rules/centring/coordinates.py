@@ -9,10 +9,10 @@ from pybugs.algebra.linear import limits
 from pybugs.algebra.logic import maximum, minimum
 from pybugs.algebra.memory import UNKNOWN
 from pybugs.algebra.ragged import groups_of, join
-from pybugs.algebra.steps import Share, cells_read
+from pybugs.algebra.steps import Share, cells_written, reads_by_row
 from pybugs.algebra.traverse import take
 from pybugs.posterior.coordinates import Coordinates, Learner, fixed_ends
-from pybugs.posterior.density import Density, cells_written
+from pybugs.posterior.density import Density
 from pybugs.rules.rule import Centring
 
 
@@ -50,7 +50,7 @@ def _bound(density: Density, coordinates: Coordinates, cells: np.ndarray) -> Non
         for limit in limits(term.expr):
             own = np.broadcast_to(limit.leaf.data, term.count)
             fits = ours[own] & (own == term.owner) & ~memory.known_rows(limit.bound, term.count)
-            rows, read = cells_read(term.count, limit.bound)
+            rows, read = reads_by_row(term.count, limit.bound)
             later = ((read >= own[rows]) & (memory.kind[read] == UNKNOWN)) | late[read]
             fits[rows[barred[read] | (mutual[own[rows]] & later)]] = False
             side = int(limit.is_lower)

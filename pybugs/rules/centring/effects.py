@@ -18,7 +18,7 @@ from pybugs.algebra.expr import TINY, Expr, Range, const, load
 from pybugs.algebra.linear import ONE, SQUARE, X, expansion, limits
 from pybugs.algebra.memory import UNKNOWN
 from pybugs.algebra.ragged import join
-from pybugs.algebra.steps import Plate, Term, cells_read
+from pybugs.algebra.steps import Plate, Term, reads_by_row
 from pybugs.algebra.traverse import take_all
 from pybugs.algebra.workspace import Workspace
 from pybugs.graph import Family
@@ -81,7 +81,7 @@ def _centre_effects(density: Density, coordinates: Coordinates) -> Learner | Non
         if not fits.any() or not (prior := _location(family.on(space))):
             continue
         fits &= ~memory.known_rows(prior[0] + prior[1], len(cells))
-        rows, read = cells_read(len(cells), *prior)
+        rows, read = reads_by_row(len(cells), *prior)
         fits[rows[np.isin(read, coordinates.barred)]] = False
         if fits.any():
             cells, prior = cells[fits], take_all(prior, np.flatnonzero(fits))

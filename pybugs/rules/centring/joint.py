@@ -12,7 +12,7 @@ from pybugs import thresholds
 from pybugs.algebra.expr import Expr, Range, const, load
 from pybugs.algebra.memory import UNKNOWN, Memory
 from pybugs.algebra.ragged import join
-from pybugs.algebra.steps import ArrayFunction, Plate, Term, cells_read
+from pybugs.algebra.steps import ArrayFunction, Plate, Term, reads_by_row
 from pybugs.algebra.tensor import Tensor, concatenate
 from pybugs.algebra.traverse import evaluate, substitute
 from pybugs.algebra.workspace import Workspace
@@ -81,7 +81,7 @@ class _Matrix:
         self.fixed: list[tuple[np.ndarray, Expr]] = []
         self.moving: list[tuple[np.ndarray, Expr]] = []
         for numbers, values in precision.weights:
-            is_fixed = np.isin(cells_read(len(numbers), values)[1], learnt).all()
+            is_fixed = np.isin(reads_by_row(len(numbers), values)[1], learnt).all()
             (self.fixed if is_fixed else self.moving).append((numbers, values))
 
     def settle(self, state: np.ndarray) -> None:

@@ -61,12 +61,12 @@ def exact_array_draw(density: Density, family: Family) -> list[Item] | None:
     space, simplex = density.space.fork(), family.distribution.geometry == "simplex"
     family, (steps, terms) = family.on(space), density.touching(family.cells)
     nodes = set(zip(family.owner.tolist(), family.layout.sizes.tolist()))
-    for step in steps:
-        if simplex or not isinstance(step, Call) or step.function is not LOG_DET:
-            return None
-        if not nodes.issuperset(map(tuple, step.table[:, :2].tolist())):
-            return None
-    determinants = np.concatenate([np.zeros((0, 4), np.int64), *(step.table for step in steps)])
+    tables = [step.table for step in steps if isinstance(step, Call) and step.function is LOG_DET]
+    determinants = np.concatenate([np.zeros((0, 4), np.int64), *tables])
+    if len(steps) > (0 if simplex else len(tables)):
+        return None
+    if not nodes.issuperset(map(tuple, determinants[:, :2].tolist())):
+        return None
     cells = join([family.cells, determinants[:, 2]])
     sums = _coefficient_sums(terms, space.memory.mask(cells), LOG if simplex else X)
     if sums is None:

@@ -4,10 +4,11 @@ import math
 
 import numpy as np
 
+from pybugs.algebra.steps import cells_written
 from pybugs.kernels.program import bind
 from pybugs.native import Cells, Floats, Ints, Program, State, routine, run, shift
 from pybugs.native.random import choose
-from pybugs.posterior.density import Density, cells_written
+from pybugs.posterior.density import Density
 from pybugs.rules.gibbs.conjugate import density_at
 from pybugs.rules.rule import Context, Moving, Update
 from pybugs.thresholds import MOST_ENUMERATED

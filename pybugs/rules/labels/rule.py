@@ -13,7 +13,7 @@ from pybugs.algebra.expr import Expr, add, const, load
 from pybugs.algebra.links import components
 from pybugs.algebra.memory import KNOWN, Memory
 from pybugs.algebra.ragged import groups_of, join
-from pybugs.algebra.steps import Plate, Share, Term
+from pybugs.algebra.steps import Plate, Share, Term, rows_of
 from pybugs.algebra.traverse import (
     addends,
     containing,
@@ -25,7 +25,7 @@ from pybugs.algebra.traverse import (
 )
 from pybugs.kernels.program import bind
 from pybugs.posterior.collapse import Collapse, leaves_among, read_indirectly, rewritten
-from pybugs.posterior.density import Density, rows_of
+from pybugs.posterior.density import Density
 from pybugs.rules.labels import forest
 from pybugs.rules.rule import Integrating
 

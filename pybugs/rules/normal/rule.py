@@ -9,10 +9,10 @@ import numpy as np
 
 from pybugs.algebra.linear import ONE, X, expansion
 from pybugs.algebra.ragged import join
-from pybugs.algebra.steps import Plate, Recursion
+from pybugs.algebra.steps import Plate, Recursion, cells_written, rows_of
 from pybugs.algebra.traverse import reads
 from pybugs.posterior.collapse import Collapse
-from pybugs.posterior.density import Density, cells_written, rows_of
+from pybugs.posterior.density import Density
 from pybugs.rules.normal.integral import joint_normals
 from pybugs.rules.rule import Integrating
 
@@ -22,11 +22,8 @@ def _normal_block(density: Density) -> Collapse | None:
     turned = _turned(density)
     if not turned:
         return joint_normals(density)
-    space, states, steps = (
-        density.space,
-        cells_written(list(turned)),
-        cells_written(list(turned.values())),
-    )
+    space = density.space
+    states, steps = cells_written(list(turned)), cells_written(list(turned.values()))
     links = space.links(space.steps)
     is_state = np.zeros(links.rows, bool)
     is_state[links.write_rows[np.isin(links.write_cells, links.vertices(states))]] = True

@@ -7,11 +7,11 @@ import numpy as np
 from pybugs.algebra.expr import Expr, const
 from pybugs.algebra.linear import LOG, LOG_REST, ONE, expansion
 from pybugs.algebra.ragged import join
-from pybugs.algebra.steps import Term
+from pybugs.algebra.steps import Term, cells_read, rows_of
 from pybugs.algebra.traverse import reads, substitute
 from pybugs.graph.family import Edge
 from pybugs.posterior.conjugacy import conjugate_cells
-from pybugs.posterior.density import Density, cells_read, rows_of
+from pybugs.posterior.density import Density
 from pybugs.rules.selection.roles import Role
 
 

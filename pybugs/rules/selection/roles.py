@@ -8,7 +8,7 @@ import numpy as np
 from pybugs.algebra.expr import Expr, const
 from pybugs.algebra.logic import where
 from pybugs.algebra.memory import KNOWN, Memory
-from pybugs.algebra.steps import cells_read
+from pybugs.algebra.steps import reads_by_row
 from pybugs.algebra.traverse import reads, substitute
 
 
@@ -49,7 +49,7 @@ class Role:
         return [leaf for leaf in reads(*exprs) if self.is_leaf(leaf)]
 
     def read_by(self, count: int, *exprs: Expr) -> np.ndarray:
-        cells = cells_read(count, *exprs)[1]
+        cells = reads_by_row(count, *exprs)[1]
         return np.unique(cells[self.number(cells) >= 0])
 
     def forbid(self, count: int, *exprs: Expr) -> None:

@@ -5,7 +5,6 @@ given back is just another unknown that the update conditions on, so the result 
 """
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -15,9 +14,9 @@ from pybugs.algebra.expr import Expr, add, const
 from pybugs.algebra.logic import equal, where
 from pybugs.algebra.ragged import join
 from pybugs.algebra.reductions import SUM
-from pybugs.algebra.steps import Call, Plate, Term
+from pybugs.algebra.steps import Call, Definition, Plate, Term, cells_read, cells_written, rows_of
 from pybugs.algebra.traverse import containing, reads, rewrite, walk
-from pybugs.posterior.density import Density, cells_read, cells_written, rows_of
+from pybugs.posterior.density import Density
 from pybugs.rules.selection.predictors import Regression, design_of, regression_of
 from pybugs.rules.selection.priors import IndicatorPrior, Monomial, normal_prior
 from pybugs.rules.selection.roles import Misfit, Role
@@ -34,7 +33,7 @@ class Structure:
     monomials: list[Monomial]
     variants: Variants
     prior: IndicatorPrior
-    stored: list[Any]  # the steps that lie between indicators and their joint prior
+    stored: list[Definition]  # the steps that lie between indicators and their joint prior
 
     @property
     def cells(self) -> np.ndarray:
@@ -93,8 +92,7 @@ def _opened(density: Density, binary: Role, reals: np.ndarray) -> Density:
 
     space, steps = density.space, []
     for step in space.steps:
-        is_sum = isinstance(step, Call) and step.function.forward is SUM.forward
-        if is_sum and _sums_effects(density, step, reals):
+        if isinstance(step, Call) and _sums_effects(density, step, reals):
             first, size, target, _ = step.table.T
             step = Plate(target, add(*(space.memory.read(first + k) for k in range(size[0]))))
         steps.append(step)
@@ -106,7 +104,9 @@ def _opened(density: Density, binary: Role, reals: np.ndarray) -> Density:
 
 def _sums_effects(density: Density, call: Call, reals: np.ndarray) -> bool:
     sizes = call.table[:, 1]
-    if sizes.min() != sizes.max() or sizes[0] > thresholds.MOST_SWITCHED:
+    if call.function.forward is not SUM.forward or np.ptp(sizes):
+        return False
+    if sizes[0] > thresholds.MOST_SWITCHED:
         return False
     return bool(np.isin(reals, cells_read([call, *density.space.needed_by([call])])).any())
 

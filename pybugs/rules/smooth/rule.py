@@ -1,7 +1,6 @@
 """The update of all smooth continuous unknowns at once, with some other nodes summed out."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -10,13 +9,13 @@ from pybugs.algebra.expr import Expr
 from pybugs.algebra.logic import TESTS
 from pybugs.algebra.memory import UNKNOWN
 from pybugs.algebra.ragged import join
-from pybugs.algebra.steps import Call, Cut, Term
+from pybugs.algebra.steps import Call, Cut, Definition, Term, cells_read, cells_written
 from pybugs.algebra.traverse import reads, substitute, walk
 from pybugs.kernels.program import Item, bind
 from pybugs.native import run
 from pybugs.posterior.collapse import with_inputs
 from pybugs.posterior.conjugacy import conjugate_cells
-from pybugs.posterior.density import Density, cells_read, cells_written
+from pybugs.posterior.density import Density
 from pybugs.posterior.objective import Objective, lacks_gradient
 from pybugs.rules.centring.coordinates import free_coordinates
 from pybugs.rules.gibbs.arrays import exact_array_draw
@@ -35,7 +34,7 @@ def smooth_cells(density: Density) -> tuple[np.ndarray, np.ndarray]:
     """
     space, stored, memory = density.space, density.stored(), density.space.memory
     cells = density.cells[~memory.integer[density.cells]]
-    jumps, slopes, opaque = [], [], []
+    jumps, slopes, opaque = [], list[Definition | Term](), []
     for step in [*stored, *density.terms]:
         if not isinstance(step, Call):
             found = _jumping(step.expr)
@@ -49,7 +48,7 @@ def smooth_cells(density: Density) -> tuple[np.ndarray, np.ndarray]:
     if not jumps and not opaque:
         return cells, cells[:0]
 
-    def behind(ends: np.ndarray, steps: list[Any]) -> np.ndarray:
+    def behind(ends: np.ndarray, steps: list[Definition]) -> np.ndarray:
         return join([ends, cells_read(space.needed_for(ends, steps))])
 
     likelihood = [_of_others(term) for term in slopes if isinstance(term, Term)]
