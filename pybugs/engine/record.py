@@ -52,6 +52,7 @@ class Record:
     positions_at: int = 0  # the length when they were taken; the draws since then are made again
     unmoved: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))  # cells
     stuck: str = ""  # their names
+    unfollowed: str = ""  # the names of unknowns below a cut that missed their conditional
     overflowed: bool = False  # whether an improper prior has led to astronomical parameters
     seconds: dict[str, float] = field(default_factory=dict)
     cpu_seconds: dict[str, float] = field(default_factory=dict)
@@ -60,6 +61,11 @@ class Record:
     def traces(self) -> list[Trace]:
         stores = [monitor.store for monitor in self.monitors]
         return [store for store in [*stores, *self.extras.values()] if isinstance(store, Trace)]
+
+    @property
+    def hopeless(self) -> bool:
+        """Whether the chains have met with something that more draws cannot mend."""
+        return bool(self.stuck or self.unfollowed or self.overflowed)
 
     @property
     def in_brief(self) -> str:

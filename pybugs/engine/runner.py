@@ -12,6 +12,7 @@ from pybugs.algebra.memory import Memory
 from pybugs.algebra.ragged import join
 from pybugs.engine.chains import Chains, one_blas_thread
 from pybugs.engine.compiled import Compiled
+from pybugs.engine.cuts import unfollowed_cells
 from pybugs.engine.ensemble import Ensemble
 from pybugs.engine.improper import overflowing
 from pybugs.engine.monitors import continuous_cells
@@ -165,6 +166,8 @@ class Runner:
                     store.add([own[:, start:end] for own in rows])
                 record.length = self.length
                 self._look_for_stuck(before)
+                if len(cells := unfollowed_cells(self.ensemble.sweep, self.chains)):
+                    record.unfollowed = self.model.graph.describe(cells)
 
     def look_for_overflow(self) -> None:
         if self.record.improper and not self.record.overflowed:

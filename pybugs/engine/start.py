@@ -12,12 +12,13 @@ from pybugs.algebra.steps import cells_written
 from pybugs.engine.starting.given import given_values
 from pybugs.engine.starting.guesses import Guesses, Trial
 from pybugs.engine.starting.projection import Projection
-from pybugs.engine.starting.repair import CONTINUOUS_FIRST, DISCRETE_FIRST, Phases, Repair
 from pybugs.engine.starting.spreading import spread_out
 from pybugs.engine.starting.untying import untied
 from pybugs.graph.causes import first_cause
 from pybugs.graph.variables import number
+from pybugs.kernels.program import Linker
 from pybugs.posterior.posterior import Posterior
+from pybugs.posterior.repair import CONTINUOUS_FIRST, DISCRETE_FIRST, Phases, Repair
 
 
 class Starts:
@@ -94,7 +95,7 @@ class Starts:
 
     @cached_property
     def _repair(self) -> Repair:
-        return Repair(self._guesses.density, self._movable)
+        return Repair(self._guesses.density, self._movable, Linker())
 
     @cached_property
     def _projection(self) -> Projection:

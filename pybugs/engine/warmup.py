@@ -26,7 +26,7 @@ def warm_up(plan: Plan, chains: Chains, policy: Policy, sweeps: int) -> Sweep:
         contest.go_on_from(best)
         best = contest.improved(contest.trial(best.sweep.strategy, patient=True))
     contest.adopt(best.states)
-    measure_inner_chains(plan, best.sweep, chains)
+    measure_inner_chains(best.sweep, chains)
     # Where sweeps are cheap and mix slowly, a draw is several of them.
     affordable = min(thresholds.MOST_REPEATS, thresholds.MOST_REPEATED_WORK / best.work)
     repeats = round(min(thresholds.HEALTHY / best.effective, affordable)) if policy.repeats else 1

@@ -12,6 +12,7 @@ from pybugs.kernels.program import Item, Linker, bind
 from pybugs.kernels.repetition import repeat
 from pybugs.plan.cuts import InnerChain, inner_chain
 from pybugs.plan.passes import Pass, plan_pass
+from pybugs.plan.registry import SINGLE_MOVES
 from pybugs.plan.strategy import Strategy
 from pybugs.posterior.posterior import Posterior
 from pybugs.rules.rule import AnyRule, Context, Tuner, Update
@@ -89,15 +90,18 @@ class Plan:
             for other in later:
                 own += [*first.leave, *other.enter, *other.sweep, *other.leave, *first.enter]
             is_last = stage is self.stages[-1]
-            if not is_last:  # the next stage reads what these leave
+            if not is_last or stage.cuts:  # the next stage, or a restart, reads what these leave
                 own += first.leave
-            updates += [u if is_last else replace(u, leave=[]) for u in first.updates]
+            updates += [
+                u if is_last and not stage.cuts else replace(u, leave=[]) for u in first.updates
+            ]
             updates += [replace(u, leave=[]) for other in later for u in other.updates if u.sweep]
             fired += [one.fired for one in passes]
             cuts = stage.density.space.schedule(stage.cuts)
             enter += [*cuts, *first.enter]
             if cuts:
-                inner.append(inner_chain(stage, first, own, self.linker))
+                gibbs = self._pass(number, SINGLE_MOVES)
+                inner.append(inner_chain(stage, first, own, gibbs, self.linker))
                 own = inner[-1].items
             items += own
         repeats, earlier = self._cell(1), self._cell(0)

@@ -25,6 +25,7 @@ SUMS = (BINOMIAL_SIZES, LABELS)
 COLLAPSES = (CENSORING, *LEAVES, ORDERING, *SUMS, NORMAL_BLOCK)
 CENTRINGS = (SPATIAL_CENTRING, EFFECT_CENTRING)
 GIBBS = (TIED_COUNTS, CONJUGATE_ARRAYS, ARRAY_SLICES, CONJUGATE_SCALARS, ENUMERATION, SLICES)
+SINGLE_MOVES = (TIED_REALS, *GIBBS)  # they fit any model, and need no tuner
 
 FALLBACKS = (
     Fallback("no normal block", Trouble.UNSOUND, lambda own: own.without(NORMAL_BLOCK), 0),
@@ -40,7 +41,7 @@ FALLBACKS = (
         lambda own: own.without(SMOOTH_BLOCK, JOINT_CENTRING, *COLLAPSES),
         thresholds.GIBBS_MARGIN,
     ),
-    Fallback("Gibbs as well", Trouble.DIVERGING, lambda own: own.then(TIED_REALS, *GIBBS), 0),
+    Fallback("Gibbs as well", Trouble.DIVERGING, lambda own: own.then(*SINGLE_MOVES), 0),
 )
 
 
@@ -51,7 +52,7 @@ def _automatic(selection: AnyRule) -> Policy:
 
 SAMPLERS = {
     "auto": _automatic(CLUSTER_SELECTION),
-    "gibbs": Policy(Strategy(((TIED_REALS, *GIBBS),))),
+    "gibbs": Policy(Strategy((SINGLE_MOVES,))),
     "selection-paper": _automatic(PAPER_SELECTION),
     "selection-flips": _automatic(FLIP_SELECTION),
 }

@@ -162,11 +162,12 @@ def _summed(parts: list[Slopes]) -> Slopes:
 def _leaf_slopes(expr: Expr, state: np.ndarray | None) -> Iterator[tuple[Expr, Any]]:
     parts = walk(expr, enter=lambda part: not part.pure)
     plain = all(p.op in _LINEAR and (p.op != "where" or p.args[0].pure) for p in parts)
-    smooth = plain or (state is not None and all(part.range.continuous for part in parts))
+    tangent = state is not None and all(part.range.continuous for part in parts)
+    smooth = plain or tangent
     slopes = gradient(expr, const(1.0), lambda _: True) if smooth else {}
     for leaf in reads(expr):
         slope = slopes.get(leaf, const(0.0))
-        if smooth and leaf.op == "load" and (slope.pure or state is not None):
+        if smooth and leaf.op == "load" and (slope.pure or tangent):
             yield leaf, evaluate(slope, np.zeros(0) if state is None else state)
         else:
             yield leaf, np.nan

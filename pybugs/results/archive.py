@@ -22,7 +22,7 @@ from pybugs.errors import BugsError, Source
 FORMAT = 1
 _PLAIN = (
     "release", "notes", "improper", "overflowed", "length", "goal", "finished", "stuck", "seconds",
-    "cpu_seconds", "positions_at", "unknowns_order", "prior_only",
+    "cpu_seconds", "positions_at", "unknowns_order", "prior_only", "unfollowed",
 )  # fmt: skip
 
 
@@ -91,6 +91,7 @@ def unpacked(text: str, arrays: Mapping[str, np.ndarray]) -> Record:
         monitors.append(monitor)
     random = any((monitor.roles != FIXED).any() for monitor in monitors)
     header.setdefault("prior_only", random and not header["observed"])  # 0.1.0 did not save it
+    header.setdefault("unfollowed", "")
     source, data = built(Source, header["source"]), get("data", header["data"])
     return Record(
         recipe=Recipe(source, data, header["data_seed"], header["deviance"]),

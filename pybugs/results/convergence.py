@@ -80,7 +80,7 @@ class Assessment:
         self, suspect: tuple[Monitor, int] | None, on_tick: Callable[[], None]
     ) -> bool:
         """Whether some node is merely short of draws. The last check's `suspect` is tried first."""
-        if self.record.stuck or self.record.overflowed:
+        if self.record.hopeless:
             return False
         if suspect is not None:
             monitor, cell = suspect
@@ -165,7 +165,7 @@ class Assessment:
     def hopeless(self) -> bool:
         """Whether something is wrong that more draws cannot mend."""
         tests = (_not_numbers, _stuck, _runaway)
-        return bool(self.record.stuck) or self.record.overflowed or any(map(self._named, tests))
+        return self.record.hopeless or any(map(self._named, tests))
 
     @cached_property
     def faults(self) -> list[str]:
@@ -184,6 +184,11 @@ class Assessment:
             faults.append(
                 f"the chains are stuck: {names} never moved; look for constraints that leave no"
                 " room, or try other starting values"
+            )
+        if names := self.record.unfollowed:
+            faults.append(
+                f"below a cut, {names} could not always be drawn given the values above it; check"
+                " that all of those leave the data possible, and that the data identify these nodes"
             )
         if names := self._named(_runaway):
             faults.append(f"{names} drifted beyond {ASTRONOMICAL:g}; the posterior seems improper")

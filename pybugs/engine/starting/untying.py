@@ -6,12 +6,12 @@ import numpy as np
 
 from pybugs.algebra.expr import const
 from pybugs.algebra.memory import KNOWN
-from pybugs.engine.starting.repair import violation
 from pybugs.kernels.program import Linker
 from pybugs.kernels.state import new_state
 from pybugs.native import WORK, run
 from pybugs.posterior.blankets import Blankets
 from pybugs.posterior.density import Density
+from pybugs.posterior.repair import violation
 from pybugs.rules.ties.blocks import block_draws
 from pybugs.rules.ties.recogniser import Ties
 

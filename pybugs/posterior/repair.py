@@ -8,14 +8,14 @@ import numpy as np
 from pybugs.algebra.expr import Expr, add, const, load
 from pybugs.algebra.logic import require, where
 from pybugs.algebra.memory import KNOWN
-from pybugs.algebra.steps import Term
+from pybugs.algebra.steps import Plate, Term
 from pybugs.algebra.traverse import addends, walk
-from pybugs.engine.starting.violations import HELD, IMPROVES, WANDERS, reduce_violations
-from pybugs.kernels.program import Linker, bind
+from pybugs.kernels.program import Item, Linker, bind
 from pybugs.kernels.state import new_state
 from pybugs.native import WORK, run
 from pybugs.posterior.blankets import Blankets
 from pybugs.posterior.density import Density
+from pybugs.posterior.violations import HELD, IMPROVES, WANDERS, reduce_violations
 
 # A phase says what discrete and continuous cells may do, and how many rounds it waits for progress.
 # One kind moves first, so as not to disturb the other; but it may settle on the wrong values.
@@ -26,14 +26,14 @@ _MOST_WORK = 1e10  # of one phase: some seconds
 
 
 class Repair:
-    def __init__(self, density: Density, cells: np.ndarray) -> None:
+    def __init__(self, density: Density, cells: np.ndarray, linker: Linker) -> None:
         """Only `cells` move. The density's memory gains the cells that the search needs."""
-        self.cells, self.memory, self._linker = cells, density.space.memory, Linker()
+        self.cells, self.memory, self._linker = cells, density.space.memory, linker
         memory = self.memory
         (self._direction,) = memory.allocate(1, value=1.0)
         terms = [Term(t.owner, violation(t.expr, self._weight(t.owner))) for t in density.terms]
         blankets = Blankets(replace(density, terms=terms), self._linker)
-        self._freedom = memory.allocate(len(cells), KNOWN, 0.0)
+        self._freedom = memory.allocate(len(cells), KNOWN, WANDERS)
         search = bind(
             reduce_violations,
             lows=memory.low[cells],
@@ -43,8 +43,8 @@ class Repair:
             direction=self._direction,
             **blankets.arguments(cells, refresh=False),
         )
-        self._round = self._linker.program([*blankets.schedule, search])
-        self._linker.link()
+        turn = Plate(np.array([self._direction]), -load(self._direction))
+        self.round: list[Item] = [*blankets.schedule, search, turn]
 
     def _weight(self, owners: np.ndarray) -> Expr:
         """What a fault costs: more at an observation, and a little less further along the round.
@@ -64,19 +64,19 @@ class Repair:
         state = new_state(memory, random.bit_generator, state)
         values = np.nan_to_num(state[cells], posinf=1e15, neginf=-1e15)
         state[cells] = np.clip(values, memory.low[cells], memory.high[cells])
-        whole = memory.integer[cells]
+        whole, program = memory.integer[cells], self._linker.program(self.round)
+        self._linker.link()
         for discrete, continuous, patience in phases:
             state[self._freedom] = np.where(held, HELD, np.where(whole, discrete, continuous))
-            if self._settles(state, patience) and HELD not in (discrete, continuous):
+            if self._settles(state, program, patience) and HELD not in (discrete, continuous):
                 break
         return state
 
-    def _settles(self, state: np.ndarray, patience: int) -> bool:
+    def _settles(self, state: np.ndarray, program: np.ndarray, patience: int) -> bool:
         """Run rounds until no cell that may move meets a fault, or progress stops."""
         state[WORK], fewest, waited = 0, np.inf, 0
         while fewest and waited < patience and state[WORK] < _MOST_WORK:
-            troubled = run(state, self._round)
-            state[self._direction] *= -1
+            troubled = run(state, program)
             fewest, waited = (troubled, 0) if troubled < fewest else (fewest, waited + 1)
         return not fewest
 
