@@ -1,4 +1,4 @@
-"""Shorthand for the tests of the language."""
+"""Shorthand for tests that build small programs."""
 
 import numpy as np
 import pytest
