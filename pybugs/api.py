@@ -15,7 +15,7 @@ import numpy as np
 from pybugs.algebra.memory import KNOWN, UNKNOWN
 from pybugs.data import inits_by_chain, load_data, read_source
 from pybugs.data.entry import EmptyRows
-from pybugs.engine.compiled import Compiled, Recipe, measures_data, names_used, simulates_data
+from pybugs.engine.built import BuiltModel, Recipe, measures_data, names_used, simulates_data
 from pybugs.engine.monitors import listed_names
 from pybugs.engine.remote import executor_for, gather
 from pybugs.engine.settings import MAX_CHAINS, Settings, seed_from, whole
@@ -26,7 +26,7 @@ from pybugs.plan.registry import SAMPLERS
 from pybugs.results import storage
 from pybugs.results.outline import Outline, outline_of
 from pybugs.results.storage import PathLike
-from pybugs.sampling import Means, new_record
+from pybugs.sampling import Resources, new_record
 
 if TYPE_CHECKING:
     from pybugs.criteria.replicates import Predictive
@@ -57,12 +57,12 @@ def _checked_sampler(name: str) -> str:
 
 def _fits_exactly(recipe: Recipe) -> bool:
     try:
-        return not any(unread_rows(Compiled(recipe).graph))
+        return not any(unread_rows(BuiltModel(recipe).graph))
     except BugsError:
         return False
 
 
-class Model(Compiled):
+class Model(BuiltModel):
     """A program with its data, compiled once and sampled as often as wanted.
 
     `model` is the text of a program, or its path. `data` is a mapping, a data frame, a path, or a
@@ -150,7 +150,7 @@ class Model(Compiled):
         with executor_for(executor, scheduler) as pool:
             if path:
                 storage.set_aside_checkpoint(path)
-            return fit.complete(Means(jobs, pool, path, progress and not quiet), quiet)
+            return fit.complete(Resources(jobs, pool, path, progress and not quiet), quiet)
 
     def sample_each(
         self, datasets: Iterable[Any], *, draws: int | None = None, warmup: int = 1000,

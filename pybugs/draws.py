@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pybugs.engine.compiled import Compiled
+from pybugs.engine.built import BuiltModel
 from pybugs.engine.monitors import Monitor, listed_names
 from pybugs.engine.record import UNKNOWNS, Record
 from pybugs.engine.settings import Settings
@@ -15,7 +15,7 @@ from pybugs.errors import BugsError, suggestion
 from pybugs.results import export
 from pybugs.results.convergence import Assessment
 from pybugs.results.summary import Summary
-from pybugs.sampling import Driver, Means, new_record
+from pybugs.sampling import Driver, Resources, new_record
 
 log = logging.getLogger("pybugs")
 
@@ -24,7 +24,7 @@ class NotMonitored(BugsError, KeyError):
     """A fit has no draws under that name."""
 
 
-class Draws[M: Compiled]:
+class Draws[M: BuiltModel]:
     """What the record lacks is made again from its seed.
 
     `model` may be just its class, to be built from the record on first use.
@@ -195,7 +195,7 @@ class Draws[M: Compiled]:
         for old, new in zip(self.record.monitors, record.monitors):
             if old is not traced and isinstance(old.store, RunningSums):
                 new.store = RunningSums.of(Trace.empty(self.chains, len(new.moving)))
-        Driver(self.model, record, Means(progress=True)).complete()
+        Driver(self.model, record, Resources(progress=True)).complete()
         if not record.finished:
             raise KeyboardInterrupt
         return Draws(record, self.model)

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from pybugs.draws import Draws
-from pybugs.engine.compiled import Compiled
+from pybugs.engine.built import BuiltModel
 from pybugs.engine.monitors import RANDOM
 from pybugs.engine.remote import executor_for
 from pybugs.engine.settings import whole
@@ -23,7 +23,7 @@ from pybugs.errors import BugsError
 from pybugs.results import export, storage
 from pybugs.results.coda import write_coda
 from pybugs.results.storage import PathLike
-from pybugs.sampling import Driver, Means
+from pybugs.sampling import Driver, Resources
 
 if TYPE_CHECKING:
     from pybugs.criteria.replicates import Predictive
@@ -36,7 +36,7 @@ type Names = str | Sequence[str] | None  # a list, or a text with commas between
 log = logging.getLogger("pybugs")
 
 
-class Fit[M: Compiled](Draws[M]):
+class Fit[M: BuiltModel](Draws[M]):
     """`fit["b"]` is an array, chain × draw × dimensions; `fit["b[1]"]` is chain × draw."""
 
     unsaved = False  # whether writing to `out` failed at the end of the run
@@ -59,21 +59,21 @@ class Fit[M: Compiled](Draws[M]):
 
     # Running
 
-    def complete(self, means: Means, quiet: bool) -> Self:
+    def complete(self, resources: Resources, quiet: bool) -> Self:
         """Draw what the record still lacks, save it if asked, and say what is wrong with it."""
         self._forget()
         early = list(self.record.notes)
         for warning in [] if quiet else early:
             log.warning("warning: %s", warning)
-        driver = Driver(self.model, self.record, means)
+        driver = Driver(self.model, self.record, resources)
         driver.complete()
         self._assessed = driver.assessment
         if not self.length:
             raise KeyboardInterrupt
         if self.interrupted:
             log.warning("interrupted; keeping %s draws a chain", f"{self.length:,}")
-        if means.out:
-            self._save_run(means.out)
+        if resources.out:
+            self._save_run(resources.out)
         with suppress(KeyboardInterrupt):  # the draws are worth more than their diagnostics
             for warning in [] if quiet or self.interrupted else self.warnings[len(early) :]:
                 log.warning("warning: %s", warning)
@@ -113,7 +113,7 @@ class Fit[M: Compiled](Draws[M]):
             record.settings = replace(record.settings, draws=None)
         try:
             with executor_for(executor, scheduler) as pool:
-                return self.complete(Means(jobs, pool, path, progress and not quiet), quiet)
+                return self.complete(Resources(jobs, pool, path, progress and not quiet), quiet)
         except BaseException:
             if record.length == before[3]:
                 record.goal, record.settings, record.finished = before[:3]

@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 
 from pybugs.algebra.memory import KNOWN
+from pybugs.engine.built import BuiltModel
 from pybugs.engine.chains import Stopped
-from pybugs.engine.compiled import Compiled
 from pybugs.engine.improper import improper_cells
 from pybugs.engine.monitors import monitors_for
 from pybugs.engine.progress import Bar, Interrupts
@@ -42,7 +42,7 @@ log = logging.getLogger("pybugs")
 
 
 @dataclass(frozen=True)
-class Means:
+class Resources:
     """How a run is carried out. None of it changes the draws."""
 
     jobs: int | None = None
@@ -51,11 +51,11 @@ class Means:
     progress: bool = False
 
 
-def _all_fixed(model: Compiled) -> bool:
+def _all_fixed(model: BuiltModel) -> bool:
     return bool(model.graph.memory.kind.max() <= KNOWN)
 
 
-def new_record(model: Compiled, settings: Settings, inits: list[dict[str, np.ndarray]]) -> Record:
+def new_record(model: BuiltModel, settings: Settings, inits: list[dict[str, np.ndarray]]) -> Record:
     graph = model.graph
     if _all_fixed(model):
         settings = replace(settings, draws=1, chains=1, warmup=0, thin=1)
@@ -87,9 +87,9 @@ def _may_double(record: Record) -> bool:
 class Driver:
     """Completes a record. After Ctrl-C it is left unfinished, but whole."""
 
-    def __init__(self, model: Compiled, record: Record, means: Means) -> None:
-        self.model, self.record, self.means = model, record, means
-        self._bar, self._interrupts = Bar(means.progress), Interrupts()
+    def __init__(self, model: BuiltModel, record: Record, resources: Resources) -> None:
+        self.model, self.record, self.resources = model, record, resources
+        self._bar, self._interrupts = Bar(resources.progress), Interrupts()
         self._saved_at, self._saving_seconds = time.monotonic(), 0.0
         self._pace = 0.0  # seconds a draw
         self._astray = False  # whether a round is under way, which leaves local chains anywhere
@@ -105,8 +105,8 @@ class Driver:
         try:
             self._sample()
         except BugsError:
-            if self.means.out and not record.length:
-                checkpoint_of(self.means.out).unlink(missing_ok=True)
+            if self.resources.out and not record.length:
+                checkpoint_of(self.resources.out).unlink(missing_ok=True)
             raise
         finally:
             self._bar.close(record.length)
@@ -121,10 +121,10 @@ class Driver:
         record.length, record.finished = record.goal, True
 
     def _sample(self) -> None:
-        record, settings, executor = self.record, self.record.settings, self.means.executor
+        record, settings, executor = self.record, self.record.settings, self.resources.executor
         if not record.length:
             self._checkpoint()
-        runner = self._runner = Runner(self.model, record, self.means.jobs)
+        runner = self._runner = Runner(self.model, record, self.resources.jobs)
         runner.chains.on_tick = self._show_warmup
         runner.prepare()
         sweeps = 1 + settings.warmup + record.length * settings.thin
@@ -154,7 +154,7 @@ class Driver:
 
     def _wants_more(self) -> bool:
         suspect = self.assessment.suspect if self.assessment else None
-        self.assessment = Assessment(self.record, self.means.jobs)
+        self.assessment = Assessment(self.record, self.resources.jobs)
         if not (_may_double(self.record) and self.assessment.more_would_help(suspect, self._tick)):
             return False
         try:
@@ -167,7 +167,7 @@ class Driver:
     def _round(self, draw: Callable[[int], Sequence[np.ndarray]]) -> None:
         record, runner, began = self.record, self._runner, time.monotonic()
         end = record.length if runner.length < record.length else record.goal
-        seconds = _REMOTE_ROUND_SECONDS if self.means.executor else _ROUND_SECONDS
+        seconds = _REMOTE_ROUND_SECONDS if self.resources.executor else _ROUND_SECONDS
         room = _ROUND_VALUES // (len(runner.ensemble.cells) * record.settings.chains)
         draws = max(1, min(end - runner.length, room, int(seconds / max(self._pace, 1e-9))))
         self._astray = True
@@ -176,16 +176,16 @@ class Driver:
         self._pace = (time.monotonic() - began) / draws
         self._tick(insist=False)
         due = self._saved_at + max(CHECKPOINT_SECONDS, 20 * self._saving_seconds)
-        if self.means.out and time.monotonic() > due:
+        if self.resources.out and time.monotonic() > due:
             runner.mark()
             self._checkpoint()
 
     def _checkpoint(self) -> None:
         """A full disk must not end the run: there may be room again by the next time."""
-        if self.means.out:
+        if self.resources.out:
             began = time.monotonic()
             try:
-                save_checkpoint(self.record, self.means.out)
+                save_checkpoint(self.record, self.resources.out)
                 self._saving_seconds = time.monotonic() - began
             except BugsError as error:
                 log.warning("warning: no checkpoint was saved: %s", error.reason)

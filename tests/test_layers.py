@@ -58,6 +58,12 @@ def test_imports_point_down_the_layers(imports):
     assert [(module, used) for module, used in imports.edges if height[used] > height[module]] == []
 
 
+def test_no_two_public_classes_share_a_name():
+    trees = (ast.parse(path.read_bytes()) for path in ROOT.rglob("*.py"))
+    names = [node.name for tree in trees for node in tree.body if isinstance(node, ast.ClassDef)]
+    assert {name for name in names if names.count(name) > 1 and name[0] != "_"} == set()
+
+
 def public_calls():
     yield from (pybugs.run, pybugs.load, pybugs.resume, pybugs.compare, run_script)
     yield from (custom.function, custom.distribution, Plots.__call__)

@@ -60,7 +60,7 @@ PRODUCT = ArrayFunction(multiply, multiply_adjoint)
 MAX = ArrayFunction(largest, largest_adjoint)
 
 
-def range_of(function: ArrayFunction, each: Range, shortest: int, longest: int) -> Range:
+def reduced_range(function: ArrayFunction, each: Range, shortest: int, longest: int) -> Range:
     if function is SUM:
         ends = [end * n if n else 0.0 for end in each[:2] for n in (shortest, longest)]
         return each._replace(low=min(ends), high=max(ends))

@@ -200,7 +200,9 @@ class Tensor:
         tall = self.rows >= (8 if self.expr.op in ("mul", "times") else longest) and ufunc is np.add
         full = longest * self.rows <= 1.5 * self.count
         if longest > (_LONGEST_UNROLLED if tall and full else _ALWAYS_UNROLLED):
-            known = reductions.range_of(function, self.expr.range, int(self.sizes.min()), longest)
+            known = reductions.reduced_range(
+                function, self.expr.range, int(self.sizes.min()), longest
+            )
             return self.call(replace(function, range=known)).expr
         if not filled.all():
             cells = np.append(self.cells(), self.space.store(const(neutral), 1))

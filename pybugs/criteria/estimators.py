@@ -83,7 +83,7 @@ class Normal:
 
 
 @dataclass(frozen=True, eq=False)
-class Target:
+class Integrand:
     """An unnormalised density on real and whole coordinates, with draws from it."""
 
     log_density: LogDensity
@@ -114,7 +114,9 @@ class _Proposal:
     A count with many values stands for the unit interval above it.
     """
 
-    def __init__(self, target: Target, fitted_to: np.ndarray, random: np.random.Generator) -> None:
+    def __init__(
+        self, target: Integrand, fitted_to: np.ndarray, random: np.random.Generator
+    ) -> None:
         self._random, points = random, target.points[fitted_to]
         self._tabled = target.whole & (np.ptp(target.points, axis=0) < _FEW_VALUES)
         self._counts = target.whole[~self._tabled]
@@ -164,7 +166,7 @@ def _averaged(halves: list[Estimate]) -> Estimate:
     return Estimate((first + second) / 2, max(error, abs(first - second) / 4))
 
 
-def bridge(target: Target) -> Estimate:
+def bridge(target: Integrand) -> Estimate:
     """Meng and Wong's (1996) optimal bridge, with the error of Frühwirth-Schnatter (2004)."""
     random, found = np.random.default_rng([target.seed, 4]), []
     for fitted_to, own in target.halves():
@@ -187,7 +189,7 @@ def bridge(target: Target) -> Estimate:
     return _averaged(found)
 
 
-def gelfand_dey(target: Target) -> Estimate:
+def gelfand_dey(target: Integrand) -> Estimate:
     """With a normal density cut to its central ellipsoid and to the posterior's support."""
     from scipy.special import chdtri
 
@@ -210,7 +212,7 @@ def gelfand_dey(target: Target) -> Estimate:
     return _averaged(found)
 
 
-def normal_identity(target: Target) -> Estimate:
+def normal_identity(target: Integrand) -> Estimate:
     """The density at the mean, divided by the normal approximation there."""
     target.require_continuous()
 
@@ -263,6 +265,6 @@ def summit(log_density: LogDensity, points: np.ndarray) -> tuple[float, float]:
     raise Unavailable("there is no single smooth maximum inside the range of the unknowns")
 
 
-def laplace(target: Target) -> Estimate:
+def laplace(target: Integrand) -> Estimate:
     target.require_continuous()
     return Estimate(summit(target.log_density, target.points)[1])

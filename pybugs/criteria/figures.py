@@ -12,7 +12,7 @@ from pybugs.criteria.importance import largest_reliable_k, sum_error
 from pybugs.criteria.latent import Integrated, own_latents
 from pybugs.criteria.marginal import METHODS, MarginalLikelihood, maximum_likelihood
 from pybugs.criteria.observations import Observations, is_trick, names_of
-from pybugs.criteria.pointwise import Pointwise, Replication, conditional, gather
+from pybugs.criteria.pointwise import Pointwise, Replication, conditional, gather_blocks
 from pybugs.criteria.result import USUAL, Criteria, key_of
 from pybugs.criteria.sample import Sample, sample_of
 from pybugs.criteria.validation import REFIT, doubts, refits
@@ -154,7 +154,7 @@ def _marginal_figures(
                 max(_FEWEST_MARGINAL_DRAWS, _MARGINAL_VALUES // len(observations))
             )
         integrated = Integrated(observations, families, home)
-        pointwise = gather(integrated.blocks(sample.draws), len(observations), sample)
+        pointwise = gather_blocks(integrated.blocks(sample.draws), len(observations), sample)
         if not np.isfinite(pointwise.mean).all():
             raise Unavailable("the integrals overflow at some draws")
         found.marginal = pointwise

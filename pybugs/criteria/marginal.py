@@ -13,7 +13,7 @@ from pybugs.algebra.steps import Cut, cells_read, cells_written
 from pybugs.algebra.workspace import Workspace
 from pybugs.criteria import estimators
 from pybugs.criteria.chib import chib
-from pybugs.criteria.estimators import Estimate, LogDensity, Target, Unavailable
+from pybugs.criteria.estimators import Estimate, Integrand, LogDensity, Unavailable
 from pybugs.criteria.evaluation import Evaluator
 from pybugs.criteria.importance import efficiency, log_mean_error, log_mean_exp
 from pybugs.criteria.observations import Observations, among, is_trick, names_of, owners_of
@@ -82,7 +82,7 @@ class MarginalLikelihood:
     def __init__(self, observations: Observations, sample: Sample) -> None:
         self._observations, self._sample = observations, sample.thinned(_MOST_DRAWS)
         self._results: dict[str, Estimate | Unavailable] = {}
-        self._found: Target | Unavailable | None = None
+        self._found: Integrand | Unavailable | None = None
 
     def estimate(self, method: str) -> Estimate:
         if method not in self._results:
@@ -173,7 +173,7 @@ class MarginalLikelihood:
             raise refusal
         return Estimate(math.log(inside.mean()), math.sqrt((1 - inside.mean()) / inside.sum()))
 
-    def _target(self) -> Target:
+    def _target(self) -> Integrand:
         if self._found is None:
             try:
                 self._require_identified()
@@ -184,7 +184,7 @@ class MarginalLikelihood:
             raise self._found
         return self._found
 
-    def _reduced(self, normals: bool) -> Target:
+    def _reduced(self, normals: bool) -> Integrand:
         observations, sample = self._observations, self._sample
         rules = (*LEAVES, *SUMS, NORMAL_BLOCK) if normals else (*LEAVES, *SUMS)
         reduction = reduce(observations.density(observations.priors), rules)
@@ -203,7 +203,7 @@ class MarginalLikelihood:
                 np.median(efficiency(points.T[:: len(points.T) // 16 + 1], sample.chains))
             )
         log_density = free.within_range(lambda points: evaluator.total(points) + constant)
-        target = Target(log_density, points, free.whole, sample.chains, share, sample.seed)
+        target = Integrand(log_density, points, free.whole, sample.chains, share, sample.seed)
         if not np.isfinite(target.values).all():
             raise Unavailable("the density overflows at some draws")
         return target

@@ -23,7 +23,6 @@ from pybugs.rules.censoring import bounds_on, limited
 
 _BLOCK = 2_000_000  # values of the log-likelihood held at once
 _SUSPICIOUS = 10
-_TRICKS = {"dbern": (1, "one"), "dpois": (0, "zero")}
 
 
 def owners_of(families: Sequence[Family]) -> np.ndarray:
@@ -42,10 +41,11 @@ def is_trick(family: Family) -> bool:
     """Whether the nodes only carry a likelihood that the text works out itself."""
     if family.lenient or not family.distribution.proper:
         return True
-    value, word = _TRICKS.get(family.distribution.name, (None, ""))
-    if not word or (family.space.memory.value[family.cells] != value).any():
+    value = family.distribution.trick
+    if value is None or (family.space.memory.value[family.cells] != value).any():
         return False
     # Ones and zeros that come with the data could be real, if they are few or share a parameter.
+    word = "one" if value else "zero"
     named = re.match(rf"{word}(e?s)?($|[^a-z])", family.statement.target.name.lower())
     return bool(named) or (family.count >= _SUSPICIOUS and family.parameters[0].expr.varies)
 

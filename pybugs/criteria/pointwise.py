@@ -45,7 +45,7 @@ class Pointwise:
 Watcher = Callable[[np.ndarray, np.ndarray], None]  # of a block's positions and log-likelihoods
 
 
-def gather(
+def gather_blocks(
     blocks: Iterator[tuple[np.ndarray, np.ndarray]], count: int, sample: Sample,
     watchers: Sequence[Watcher] = (),
 ) -> Pointwise:  # fmt: skip
@@ -76,7 +76,7 @@ def conditional(
         (positions, observations.log_likelihood(positions, sample.draws))
         for positions in observations.blocks(len(sample))
     )
-    return gather(blocks, len(observations), sample, watchers)
+    return gather_blocks(blocks, len(observations), sample, watchers)
 
 
 def _entropy_term(z: np.ndarray) -> np.ndarray:
@@ -96,7 +96,7 @@ class Replication:
         self._cells, self._observed = cells[order], values[order]
         self._position = np.searchsorted(observations.owners, owners[order])
         self.complete = len(np.unique(self._position)) == len(observations)
-        self.counts = all(f.distribution.name in ("dpois", "dnegbin") for f in families)
+        self.counts = all(family.distribution.counts_events for family in families)
         self._chosen = sample.spaced(max(_FEWEST_REPLICATES, _REPLICATES // max(len(cells), 1)))
         self._draws, self._seed = sample.draws[self._chosen], sample.seed
         self._replicates = Replicates(observations.space, sample.cells, families, cells)

@@ -21,7 +21,7 @@ from pybugs.algebra.steps import rows_of
 from pybugs.algebra.traverse import addends
 from pybugs.criteria.observations import Observations, among
 from pybugs.criteria.sample import Effort, Sample, resample
-from pybugs.engine.compiled import Compiled, Recipe
+from pybugs.engine.built import BuiltModel, Recipe
 from pybugs.errors import BugsError
 from pybugs.plan.plan import Plan
 from pybugs.posterior.posterior import Posterior
@@ -85,7 +85,7 @@ class PortableRefitter:
 
 @lru_cache(maxsize=2)
 def _rebuilt(job: PortableRefitter) -> Refitter:
-    return Refitter(Observations(Compiled(job.recipe).posterior, job.nodes), job.full, job.effort)
+    return Refitter(Observations(BuiltModel(job.recipe).posterior, job.nodes), job.full, job.effort)
 
 
 def _can_switch(observations: Observations) -> bool:

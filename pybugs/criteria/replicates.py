@@ -16,7 +16,7 @@ from pybugs.criteria.evaluation import Evaluator
 from pybugs.criteria.observations import Observations, among, is_trick, owners_of
 from pybugs.criteria.sample import Effort, Sample, resample, sample_of
 from pybugs.draws import Draws
-from pybugs.engine.compiled import Compiled
+from pybugs.engine.built import BuiltModel
 from pybugs.engine.settings import seed_from
 from pybugs.errors import BugsError, suggestion
 from pybugs.graph import Family, Graph
@@ -180,7 +180,7 @@ def predictive(
 
 
 def prior_predictive(
-    model: Compiled, nodes: str | Sequence[str] | None, draws: int, seed: int | None
+    model: BuiltModel, nodes: str | Sequence[str] | None, draws: int, seed: int | None
 ) -> Predictive:
     given = Observations(model.posterior)
     observations = _without_observed_parents(model, given)
@@ -201,7 +201,7 @@ def prior_predictive(
     return Predictive(_draw(graph, space, sample, usual, names), _observed(given, names))
 
 
-def _without_observed_parents(model: Compiled, observations: Observations) -> Observations:
+def _without_observed_parents(model: BuiltModel, observations: Observations) -> Observations:
     """Where observations feed others, as in a series, the replicates must feed them instead."""
     graph, families = model.graph, _replicable(observations)
     names = {family.statement.target.name for family in families}
@@ -219,7 +219,7 @@ def _without_observed_parents(model: Compiled, observations: Observations) -> Ob
         hidden = blank[variable.cells].reshape(np.shape(data[name]))
         data[name] = np.where(hidden, np.nan, data[name])
     try:
-        return Observations(Compiled(model.recipe.adding(data)).posterior)
+        return Observations(BuiltModel(model.recipe.adding(data)).posterior)
     except BugsError as error:
         # Typically a total, such as a multinomial's size, that the text takes from the data.
         log.warning(

@@ -21,8 +21,8 @@ from pybugs.criteria.pointwise import conditional
 from pybugs.criteria.refitting import PortableRefitter, Refitter
 from pybugs.criteria.sample import MIXED, Effort, Sample, largest_rhat, sample_of
 from pybugs.draws import Draws
+from pybugs.engine.built import BuiltModel
 from pybugs.engine.chains import cores
-from pybugs.engine.compiled import Compiled
 from pybugs.engine.progress import Bar
 from pybugs.engine.settings import whole
 from pybugs.errors import BugsError
@@ -152,7 +152,7 @@ def _splits(
 
 
 def validate(
-    model: Compiled, sample: Callable[[], Draws], effort: Effort, *, method: str | None,
+    model: BuiltModel, sample: Callable[[], Draws], effort: Effort, *, method: str | None,
     folds: int | None, repeats: int | None, groups: Any, nodes: str | Sequence[str] | None,
     seed: int, jobs: int | None, executor: Executor | None, progress: bool,
 ) -> Validation:  # fmt: skip

@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from pybugs.data.entry import MAX_FILE_BYTES, Entry, Group, check_cells
-from pybugs.data.r_values import Columns, Members
+from pybugs.data.r_values import DataFrame, Members
 from pybugs.errors import BugsError
 from pybugs.extras import need
 
@@ -136,7 +136,7 @@ def _r_value(node: Any, text: Callable[[Any], Any], origin: str) -> Any:
         return np.squeeze(text(node))
     else:
         return BugsError(f"{origin}: an R object of the kind {[*classes, kind][0]} is not data")
-    return (Columns if "data.frame" in classes else Members)(
+    return (DataFrame if "data.frame" in classes else Members)(
         Entry(name, _r_value(member, text, origin), origin)
         for name, member in members
         if not _is_code(member)

@@ -16,7 +16,7 @@ WORDS = dict.fromkeys(["", ".", "na", "n/a", "#n/a", "<na>", "null"], "nan")
 WORDS |= {"true": "1", "false": "0"}
 
 
-def number(text: str) -> float | None:
+def cell_value(text: str) -> float | None:
     """The value of a cell, NaN if it is marked as missing, or None if it is other text."""
     text = text.strip().replace("\N{MINUS SIGN}", "-")
     try:
@@ -34,13 +34,13 @@ def numbers(cells: Sequence[str]) -> np.ndarray | int:
             pass
     values = []
     for at, cell in enumerate(cells):
-        if (value := number(cell)) is None:
+        if (value := cell_value(cell)) is None:
             return at
         values.append(value)
     return np.array(values)
 
 
-def assemble(columns: Group) -> Group:
+def joined_columns(columns: Group) -> Group:
     """Join the columns headed Y[,1], Y[,2], ... into arrays, and pass the others on."""
     parts: dict[str, dict[tuple[int, ...], Entry]] = {}
     for column in columns:

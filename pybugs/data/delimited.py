@@ -12,7 +12,7 @@ from itertools import islice, pairwise
 
 import numpy as np
 
-from pybugs.data.cells import COLUMN, NAME, assemble, number, numbers
+from pybugs.data.cells import COLUMN, NAME, cell_value, joined_columns, numbers
 from pybugs.data.entry import Entry, Gapped, Group
 from pybugs.errors import BugsError, Place, Source
 
@@ -43,7 +43,9 @@ def read_delimited(source: Source, used: Container[str] | None) -> Group:
 
 
 def _is_value(cell: str) -> bool:
-    return bool(cell.strip()) and (number(cell) is not None or bool(DECIMAL_COMMA.fullmatch(cell)))
+    return bool(cell.strip()) and (
+        cell_value(cell) is not None or bool(DECIMAL_COMMA.fullmatch(cell))
+    )
 
 
 def _is_blank(row: Sequence[str]) -> bool:
@@ -175,7 +177,7 @@ class _Table:
                 place = Place(self.source, start, start + len(heading))
                 entries.append(Entry(heading, self._values(body, column), place))
                 start = min(place.end, line.end)
-        table = assemble(entries)
+        table = joined_columns(entries)
         return Gapped(table, empty, self._place(body[empty[0]])) if empty else table
 
     def _values(self, body: list[int], column: int) -> np.ndarray | BugsError:

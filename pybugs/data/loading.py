@@ -9,12 +9,12 @@ from typing import Any, Literal
 
 import numpy as np
 
-from pybugs.data.cells import assemble
+from pybugs.data.cells import joined_columns
 from pybugs.data.entry import MAX_NESTING, EmptyRows, Entry, Gapped, Group, check_cells
 from pybugs.data.files import read_file
 from pybugs.data.json_text import Records
 from pybugs.data.objects import as_array, is_frame
-from pybugs.data.r_values import Columns, Members
+from pybugs.data.r_values import DataFrame, Members
 from pybugs.errors import BugsError, Place
 
 
@@ -114,7 +114,7 @@ def _groups(given: Any, used: Container[str] | None) -> list[Group]:
         raise BugsError(
             f"data are a mapping of names to values, a data frame or a path, not {kind}"
         )
-    return [assemble([replace(column, value=_attempt(column)) for column in columns])]
+    return [joined_columns([replace(column, value=_attempt(column)) for column in columns])]
 
 
 def _columns(table: Any, origin: Place | str) -> Group | None:
@@ -171,7 +171,7 @@ def _opened(
         elif not isinstance(inner, Members):
             inner = None if used is None else _columns(inner, entry.origin)
         if inner is not None and entry.name not in (used or ()) and depth < MAX_NESTING:
-            opens = len(group) == 1 or isinstance(inner, Columns)
+            opens = len(group) == 1 or isinstance(inner, DataFrame)
             yield from _opened(inner, used, depth + 1, shut or (None if opens else entry))
         elif shut:
             buried = shut.refusal(

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pybugs.data.cells import number
+from pybugs.data.cells import cell_value
 from pybugs.data.entry import MAX_NESTING, Entry, check_cells
 from pybugs.data.r_values import Members
 from pybugs.errors import BugsError
@@ -109,7 +109,7 @@ def _scalar(value: Any, entry: Entry) -> float:
     if value is None or type(value).__name__ == "NAType":
         return np.nan
     if isinstance(value, str) and type(value) in (str, np.str_):
-        if (found := number(value)) is not None:
+        if (found := cell_value(value)) is not None:
             return found
     elif isinstance(value, Number):
         try:

@@ -8,7 +8,7 @@ import numpy as np
 
 from pybugs.data.cells import COLUMN, NAME
 from pybugs.data.entry import MAX_NESTING, Entry, Group, check_cells
-from pybugs.data.r_values import CONSTRUCTORS, Call, Members
+from pybugs.data.r_values import CONSTRUCTORS, Constructor, Members
 from pybugs.data.rectangular import read_rectangular
 from pybugs.errors import BugsError, Place, Source, suggestion
 
@@ -171,7 +171,7 @@ class _Parser:
             raise BugsError(reason, place, "data files are read, never evaluated")
         if word == "c" and (plain := self._plain_numbers()) is not None:
             return plain
-        value = CONSTRUCTORS[word](Call(place, self._arguments(place), self._by_row))
+        value = CONSTRUCTORS[word](Constructor(place, self._arguments(place), self._by_row))
         if isinstance(value, np.ndarray) and word not in ("c", "structure"):
             self._spend(value.size, place)
         return value

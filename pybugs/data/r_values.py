@@ -12,7 +12,7 @@ from pybugs.errors import BugsError, Place
 
 
 @dataclass(frozen=True)
-class Call:
+class Constructor:
     """A constructor with its arguments; one given by position has the name ""."""
 
     place: Place
@@ -59,11 +59,11 @@ class Members(list[Entry]):
     """An R list."""
 
 
-class Columns(Members):
+class DataFrame(Members):
     """An R data frame."""
 
 
-def _combine(call: Call) -> Any:
+def _combine(call: Constructor) -> Any:
     values = [argument.value for argument in call.arguments if argument.value is not None]
     if text := next((value for value in values if isinstance(value, str)), None):
         return text
@@ -72,7 +72,7 @@ def _combine(call: Call) -> Any:
     )
 
 
-def _structure(call: Call) -> Any:
+def _structure(call: Constructor) -> Any:
     named = {argument.name: argument.value for argument in reversed(call.arguments)}
     if "" in named and sum(argument.name in ("", ".Data") for argument in call.arguments) > 1:
         raise call.refusal("needs .Dim= before its dimensions")
@@ -83,7 +83,7 @@ def _structure(call: Call) -> Any:
             raise call.refusal(f"has {len(value)} members, but {len(names)} names")
         value = Members(Entry(name, old.value, old.origin) for name, old in zip(names, value))
     if isinstance(value, Members) and "row.names" in named:
-        return Columns(value)
+        return DataFrame(value)
     if extents is None and any(name.lower() in (".dim", "dim", ".dims") for name in named):
         raise call.refusal("needs its dimensions spelt .Dim")
     if extents is None or isinstance(value, str):
@@ -99,7 +99,7 @@ class Labels(str):
     all: list[str]
 
 
-def _vector(call: Call) -> Any:
+def _vector(call: Constructor) -> Any:
     value = _combine(call)
     if isinstance(value, str):
         value = Labels(value)
@@ -107,7 +107,7 @@ def _vector(call: Call) -> Any:
     return value
 
 
-def _matrix(call: Call) -> np.ndarray:
+def _matrix(call: Constructor) -> np.ndarray:
     data, rows, columns, by_row = call.bind("data", "nrow", "ncol", "byrow")
     values = call.numbers(data)
     height, width = (None if n is None else call.counts(n)[0] for n in (rows, columns))
@@ -118,12 +118,12 @@ def _matrix(call: Call) -> np.ndarray:
     return call.filled(values, (height, width), by_row is not None and any(call.counts(by_row)))
 
 
-def _array(call: Call) -> np.ndarray:
+def _array(call: Constructor) -> np.ndarray:
     data, extents = call.bind("data", "dim")
     return call.filled(call.numbers(data), call.counts(extents, most=32), by_row=False)
 
 
-def _repeat(call: Call) -> np.ndarray:
+def _repeat(call: Constructor) -> np.ndarray:
     data, times, each = call.bind("x", "times", "each")
     values = call.numbers(data)
     times, each = (1 if n is None else call.counts(n)[0] for n in (times, each))
@@ -131,15 +131,15 @@ def _repeat(call: Call) -> np.ndarray:
     return np.tile(np.repeat(values, each), times)
 
 
-def _as_numbers(call: Call) -> np.ndarray:
+def _as_numbers(call: Constructor) -> np.ndarray:
     return call.numbers(*call.bind("x"))
 
 
-def _zeros(call: Call) -> np.ndarray:
+def _zeros(call: Constructor) -> np.ndarray:
     return np.zeros(call.counts(*call.bind("length")))
 
 
-CONSTRUCTORS: dict[str, Callable[[Call], Any]] = {
+CONSTRUCTORS: dict[str, Callable[[Constructor], Any]] = {
     "c": _vector,
     "list": lambda call: Members(call.arguments),
     "structure": _structure,

@@ -5,7 +5,7 @@ from itertools import islice
 
 import numpy as np
 
-from pybugs.data.cells import COLUMN, assemble, numbers
+from pybugs.data.cells import COLUMN, joined_columns, numbers
 from pybugs.data.entry import Entry, Group
 from pybugs.errors import BugsError, Place, Source
 
@@ -42,7 +42,7 @@ def read_rectangular(source: Source, text: str, at: int) -> tuple[Group, int]:
         raise BugsError(reason, place_of(starts[line]), "write NA for a missing value")
     columns = values.reshape(-1, width).T
     entries = [Entry(place.text, column, place) for place, column in zip(headings, columns)]
-    return assemble(entries), end.end()
+    return joined_columns(entries), end.end()
 
 
 def _uneven_line(counts: np.ndarray, starts: np.ndarray, width: int) -> int | None:

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from pybugs.engine.built import Recipe
 from pybugs.engine.chains import Position
-from pybugs.engine.compiled import Recipe
 from pybugs.engine.monitors import RANDOM, Monitor
 from pybugs.engine.settings import Settings
 from pybugs.engine.stores import MOST_BYTES_IN_MEMORY, RunningSums, Trace
@@ -23,7 +23,7 @@ UNKNOWNS = "unknowns"
 
 
 @dataclass(frozen=True)
-class Layout:
+class StateLayout:
     """Says which sweep the chains run, and what the cells of their states mean."""
 
     strategies: list[str]  # all that the plan had built, in order
@@ -47,7 +47,7 @@ class Record:
     finished: bool = False
     extras: dict[str, Trace] = field(default_factory=dict)
     unknowns_order: str = ""  # a digest of which unknown each column of that extra holds
-    layout: Layout | None = None
+    layout: StateLayout | None = None
     positions: list[Position] = field(default_factory=list)  # empty: start again from the seed
     positions_at: int = 0  # the length when they were taken; the draws since then are made again
     unmoved: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))  # cells

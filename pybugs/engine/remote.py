@@ -14,9 +14,9 @@ from functools import lru_cache
 
 import numpy as np
 
+from pybugs.engine.built import BuiltModel, Recipe
 from pybugs.engine.chains import TICK_SECONDS, Chain, Position, Stopped, one_blas_thread
-from pybugs.engine.compiled import Compiled, Recipe
-from pybugs.engine.record import Layout
+from pybugs.engine.record import StateLayout
 from pybugs.engine.runner import Runner, rebuilt
 from pybugs.errors import BugsError
 from pybugs.extras import need
@@ -68,14 +68,14 @@ class _Job:
 
     key: str
     recipe: Recipe = field(compare=False)
-    layout: Layout = field(compare=False)
+    layout: StateLayout = field(compare=False)
     cells: np.ndarray = field(compare=False)
     thin: int
 
 
 @lru_cache(maxsize=2)
 def _programs(job: _Job) -> tuple[Plan, np.ndarray, np.ndarray]:
-    found = rebuilt(Compiled(job.recipe), job.layout)
+    found = rebuilt(BuiltModel(job.recipe), job.layout)
     if found is None:
         raise BugsError("a worker builds other samplers than this process; install the same pybugs")
     plan, sweep = found

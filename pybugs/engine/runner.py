@@ -10,13 +10,13 @@ import numpy as np
 
 from pybugs.algebra.memory import Memory
 from pybugs.algebra.ragged import join
+from pybugs.engine.built import BuiltModel
 from pybugs.engine.chains import Chains, one_blas_thread
-from pybugs.engine.compiled import Compiled
 from pybugs.engine.cuts import unfollowed_cells
 from pybugs.engine.ensemble import Ensemble
 from pybugs.engine.improper import overflowing
 from pybugs.engine.monitors import continuous_cells
-from pybugs.engine.record import DIVERGENCES, UNKNOWNS, WORK_DONE, Layout, Record
+from pybugs.engine.record import DIVERGENCES, UNKNOWNS, WORK_DONE, Record, StateLayout
 from pybugs.engine.stores import Trace
 from pybugs.native import WORK
 from pybugs.plan.plan import Plan, Sweep
@@ -27,15 +27,17 @@ _FEW_UNKNOWNS = 32  # so few are always recorded
 _LARGE_MEMORY = 500_000  # cells
 
 
-def layout_of(plan: Plan, sweep: Sweep) -> Layout:
+def layout_of(plan: Plan, sweep: Sweep) -> StateLayout:
     digest = hashlib.sha256(f"{__version__} {len(sweep.program)}".encode())
     digest.update(plan.memory.kind.tobytes())
     for update in sweep.updates:
         digest.update(update.method.encode() + np.asarray(update.cells, np.int64).tobytes())
-    return Layout(list(map(str, plan.strategies)), str(sweep.strategy), digest.hexdigest()[:32])
+    return StateLayout(
+        list(map(str, plan.strategies)), str(sweep.strategy), digest.hexdigest()[:32]
+    )
 
 
-def rebuilt(model: Compiled, layout: Layout) -> tuple[Plan, Sweep] | None:
+def rebuilt(model: BuiltModel, layout: StateLayout) -> tuple[Plan, Sweep] | None:
     """The plan and sweep that give states this layout, if this installation can build them."""
     try:
         *built, strategy = map(strategy_from, [*layout.strategies, layout.strategy])
@@ -62,7 +64,7 @@ class Runner:
 
     ensemble: Ensemble
 
-    def __init__(self, model: Compiled, record: Record, jobs: int | None) -> None:
+    def __init__(self, model: BuiltModel, record: Record, jobs: int | None) -> None:
         self.model, self.record, self.settings = model, record, record.settings
         self.chains = Chains(self.settings.chains, self.settings.seed, Memory(), jobs)
         self.length = 0  # draws that the chains have made; below the record's while they catch up

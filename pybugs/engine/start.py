@@ -10,12 +10,12 @@ from pybugs.algebra.memory import KNOWN
 from pybugs.algebra.ragged import join
 from pybugs.algebra.steps import cells_written
 from pybugs.engine.starting.given import given_values
-from pybugs.engine.starting.guesses import Guesses, Trial
+from pybugs.engine.starting.guesses import Attempt, Guesses
 from pybugs.engine.starting.projection import Projection
 from pybugs.engine.starting.spreading import spread_out
 from pybugs.engine.starting.untying import untied
 from pybugs.graph.causes import first_cause
-from pybugs.graph.variables import number
+from pybugs.graph.variables import number_text
 from pybugs.kernels.program import Linker
 from pybugs.posterior.posterior import Posterior
 from pybugs.posterior.repair import CONTINUOUS_FIRST, DISCRETE_FIRST, Phases, Repair
@@ -65,13 +65,13 @@ class Starts:
         warn(f"the starting values of {', '.join(lost)} were not used: {node} was impossible")
         return found
 
-    def _repaired(self, trial: Trial, phases: Phases, random: np.random.Generator) -> Trial:
+    def _repaired(self, trial: Attempt, phases: Phases, random: np.random.Generator) -> Attempt:
         if not trial.broken.any():
             return trial
         state = self._guesses.state_of(trial)
         return self._at(self._repair.applied(state, self._held(trial), phases, random), trial)
 
-    def _projected(self, trial: Trial) -> Trial:
+    def _projected(self, trial: Attempt) -> Attempt:
         """The same trial, unless moving it within the walls breaks fewer rules."""
         if not trial.broken.any():
             return trial
@@ -80,11 +80,11 @@ class Starts:
         other = self._at(state, trial)
         return other if other.broken.sum() < trial.broken.sum() else trial
 
-    def _at(self, state: np.ndarray, trial: Trial) -> Trial:
+    def _at(self, state: np.ndarray, trial: Attempt) -> Attempt:
         guesses = self._guesses
         return replace(trial, terms=guesses.terms_in(state), values=state[guesses.cells])
 
-    def _held(self, trial: Trial) -> np.ndarray:
+    def _held(self, trial: Attempt) -> np.ndarray:
         return np.isin(self._movable, self._guesses.cells[~np.isnan(trial.given)])
 
     @cached_property
@@ -101,12 +101,12 @@ class Starts:
     def _projection(self) -> Projection:
         return Projection(self._guesses)
 
-    def _culprit(self, trial: Trial) -> tuple[int, str]:
+    def _culprit(self, trial: Attempt) -> tuple[int, str]:
         """A node that has no density; an observed one if there is any."""
         memory = self._guesses.memory
         owners = join([term.owner for term in self._guesses.density.terms])[trial.broken]
         shown = self.graph.shown(owners)
         observed = shown[memory.kind[shown] == KNOWN]
         cell = int(observed[0] if len(observed) else owners[0])
-        value = f" = {number(memory.value[cell])}" if len(observed) else ""
+        value = f" = {number_text(memory.value[cell])}" if len(observed) else ""
         return cell, self.graph.label(cell) + value

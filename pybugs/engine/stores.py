@@ -72,7 +72,9 @@ class Trace:
 
 
 @routine
-def fold(rows: Floats, count: int, width: int, sums: Floats, done: int, batches: int) -> None:
+def add_to_sums(
+    rows: Floats, count: int, width: int, sums: Floats, done: int, batches: int
+) -> None:
     """Add rows to a chain's running sums, merging its batches in pairs when all are full."""
     origin, squares = shift(sums, ORIGIN * width), shift(sums, SQUARES * width)
     first, size = shift(sums, FIRST_BATCH * width), 1
@@ -120,5 +122,5 @@ class RunningSums:
 
     def add(self, rows: Sequence[np.ndarray]) -> None:
         for own, new in zip(self.values, rows):
-            fold(np.ascontiguousarray(new), *new.shape, own, self.length, self.batches)
+            add_to_sums(np.ascontiguousarray(new), *new.shape, own, self.length, self.batches)
         self.length += len(rows[0])

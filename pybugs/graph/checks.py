@@ -10,7 +10,7 @@ from pybugs.graph.causes import first_cause
 from pybugs.graph.family import Condition, Family
 from pybugs.graph.graph import Graph
 from pybugs.graph.scope import Scope
-from pybugs.graph.variables import number
+from pybugs.graph.variables import number_text
 from pybugs.syntax import Apply
 
 
@@ -36,12 +36,12 @@ def check_family(graph: Graph, family: Family) -> None:
         for condition in family.conditions():
             if (at := _first_failure(condition.holds)) is not None:
                 reason, row = _explain(graph, family, condition, at), condition.holds.row[at]
-                spoilt = condition.kind in ("parameter", "rule")
+                spoilt = condition.kind in ("parameter", "requirement")
                 cause = first_cause(graph, family.owner[row], reason) if spoilt else None
                 raise cause or family.refuse(reason, row)
     if entry.discrete and (at := _first_failure(value.like(is_whole(value.expr)))) is not None:
         cell, row = family.cells[at], int(value.row[at])
-        fraction = f"{graph.label(cell)} is {number(graph.memory.value[cell])}"
+        fraction = f"{graph.label(cell)} is {number_text(graph.memory.value[cell])}"
         if not entry.fractional:
             raise family.refuse(f"{fraction}, but {entry.name} allows only whole numbers", row)
         place = family.statement.target.place
@@ -67,11 +67,11 @@ def _explain(graph: Graph, family: Family, condition: Condition, at: int) -> str
         name, domain = list(entry.parameters.items())[condition.detail]
         given = _quote(scope, family, condition.detail, row)
         return f"{node} has {given}, but {entry.name} needs {name} to be {domain.wording}"
-    if condition.kind == "rule":
+    if condition.kind == "requirement":
         quotes = {name: _quote(scope, family, k, row) for k, name in enumerate(entry.parameters)}
         return f"for {node}, {entry.name} {condition.detail.wording.format(**quotes)}"
     cell = family.cells[at]
-    stated = f"{graph.label(cell)} is {number(graph.memory.value[cell])}"
+    stated = f"{graph.label(cell)} is {number_text(graph.memory.value[cell])}"
     if condition.kind == "bound":
         return f"{stated}, which is outside {family.statement.bounds[0].place.text}"
     end: Expr = condition.detail
@@ -79,7 +79,7 @@ def _explain(graph: Graph, family: Family, condition: Condition, at: int) -> str
     if limit == TINY:
         return f"{stated}, but {entry.name} allows only values above 0"
     source = [k for k, parameter in enumerate(family.parameters) if parameter.expr is end]
-    quoted = _quote(scope, family, source[-1], row) if source else number(limit)
+    quoted = _quote(scope, family, source[-1], row) if source else number_text(limit)
     if entry.categorical and graph.memory.value[cell] == 0:
         return f"{stated}, but dcat counts from 1; add 1 to categories that count from 0"
     side = "least" if condition.kind == "low" else "most"

@@ -30,7 +30,7 @@ class Condition:
     """Something that must hold, and what it is about: the value, a parameter or a rule."""
 
     holds: Tensor
-    kind: str  # "low", "high", "parameter", "rule" or "bound"
+    kind: str  # "low", "high", "parameter", "requirement" or "bound"
     detail: Any = None
 
 
@@ -141,9 +141,9 @@ class Family:
         low, high = entry.ends(arguments)
         yield Condition(x.like(x.spread(low) <= x.expr), "low", low)
         yield Condition(x.like(x.expr <= x.spread(high)), "high", high)
-        for rule in entry.rules:
-            for piece in self.pieces(rule.holds(argument(x), *arguments)):
-                yield Condition(piece, "rule", rule)
+        for requirement in entry.requirements:
+            for piece in self.pieces(requirement.holds(argument(x), *arguments)):
+                yield Condition(piece, "requirement", requirement)
         for first, last in (self.truncation, self.limits):
             inside = (x.spread(first) <= x.expr) & (x.expr <= x.spread(last))
             yield Condition(x.like(inside & x.spread(valid(first) & valid(last))), "bound")

@@ -12,7 +12,7 @@ from pybugs.errors import BugsError
 from pybugs.graph.family import Family
 from pybugs.graph.graph import Graph
 from pybugs.graph.scope import UnknownIndex
-from pybugs.graph.variables import number
+from pybugs.graph.variables import number_text
 from pybugs.library.distribution import UNBOUNDED
 from pybugs.syntax import Apply, Name, Node, names_in
 
@@ -41,7 +41,8 @@ class _Values:
         for table, end in zip((self.low, self.high), ends):
             table[cells] = end.data if end.op == "const" else np.nan
         # BUGS and JAGS try every value of these, and stop at one that leads astray.
-        if entry.name in ("dbern", "dcat") and family.bounds == UNBOUNDED:
+        one_trial = entry.as_binomial and family.trait(entry.as_binomial)[1].equals(1)
+        if (one_trial or entry.categorical) and family.bounds == UNBOUNDED:
             self._chance[cells] = SURELY
         if entry.categorical:
             weights = family.parameters[0]
@@ -82,7 +83,7 @@ def check_indices(graph: Graph) -> None:
             if chance.any() and place not in in_branches:
                 at = int(np.argmax(chance))
                 node = graph.label(index.cells[rows[at]])
-                reason = f"{node} can be {number(taken[at])}, but {fault}"
+                reason = f"{node} can be {number_text(taken[at])}, but {fault}"
                 if chance[at] == SURELY:
                     raise BugsError(reason, place, index.frame.note(rows[at]))
                 graph.scope.warnings.append(f"{place}: {reason}; such values count as impossible")

@@ -20,7 +20,7 @@ from pybugs.algebra.tensor import MAX_ELEMENTS, Tensor
 from pybugs.errors import BugsError
 from pybugs.graph import relating
 from pybugs.graph.evaluation import run_on
-from pybugs.graph.scope import Pending, Scope, Selection
+from pybugs.graph.scope import Elements, Pending, Scope
 from pybugs.graph.variables import Frame, Variable
 from pybugs.library.function import conform
 from pybugs.syntax import Apply, Name, Node, Statement, names_in
@@ -36,7 +36,7 @@ class Placed:
     cells: np.ndarray
 
 
-_Chosen = tuple[Statement, Frame, Selection]
+_Chosen = tuple[Statement, Frame, Elements]
 
 
 class Placer:
@@ -163,9 +163,7 @@ class Placer:
         self._mark([self.placed[s] for s in self.defining[name] if s in self.placed])
         return True
 
-    def _select_after(
-        self, earlier: list[_Chosen], statement: Statement, frame: Frame
-    ) -> Selection:
+    def _select_after(self, earlier: list[_Chosen], statement: Statement, frame: Frame) -> Elements:
         """In `x[t, ] <- f(x[t-1, ])`, the blank has the extent that other statements give it."""
         try:
             return self._select(statement, frame)
@@ -175,7 +173,7 @@ class Placer:
                 raise
             return self.scope.select(target, frame, self._shape(earlier), left=True)
 
-    def _select(self, statement: Statement, frame: Frame) -> Selection:
+    def _select(self, statement: Statement, frame: Frame) -> Elements:
         scope, target = self.scope, statement.target
         if target.name in scope.variables:
             return scope.select(target, frame, scope.extents(target), left=True)

@@ -14,11 +14,9 @@ from pybugs.graph.family import Family, argument
 from pybugs.graph.scope import FORMS, Scope
 from pybugs.graph.variables import Frame, counted
 from pybugs.library import DISTRIBUTIONS, FUNCTIONS, Distribution, ShapeError
-from pybugs.library.discrete import BERNOULLI, POISSON
 from pybugs.library.distribution import reading_for
 from pybugs.library.function import broadcast, conform, expect, with_rank
 from pybugs.library.refused import refusal
-from pybugs.library.relations import LOG_LIKELIHOOD
 from pybugs.syntax import Apply, Statement
 
 if TYPE_CHECKING:
@@ -44,7 +42,8 @@ def readings_of(statement: Statement) -> list[Distribution]:
 
 
 def _is_elementwise(statement: Statement) -> bool:
-    return isinstance(statement.right, Apply) and statement.right.name in ("dsum", "dround")
+    call, entry = statement.right, readings_of(statement)[0]
+    return entry.elementwise and isinstance(call, Apply) and call.name == entry.name
 
 
 def makes_arrays(statement: Statement) -> bool:
@@ -58,7 +57,7 @@ def _parameters(scope: Scope, statement: Statement, frame: Frame) -> list[Tensor
     with scope.blaming(call, frame):
         if _is_elementwise(statement):
             return broadcast(found)
-        if call.name == "sum":
+        if entry.totals:
             return found
     domains = list(entry.parameters.items()) * (len(call.args) if entry.variadic else 1)
     for at, (arg, (name, domain)) in enumerate(zip(call.args, domains)):
@@ -116,11 +115,10 @@ def relate(graph: Graph, placed: Placed, is_literal: bool) -> list[Family]:
         raise BugsError(reason, target.place, placed.frame.note(placed.layout.row[at]))
     family = _whole_family(scope, placed)
     entry = family.distribution
-    if entry is LOG_LIKELIHOOD:
+    if entry.bare_likelihood:
         blank = placed.cells[memory.kind[placed.cells] == UNKNOWN]
         memory.kind[blank], memory.value[blank] = KNOWN, 0
-    trick = {BERNOULLI: 1, POISSON: 0}.get(entry)
-    if is_literal and trick is not None and (memory.value[placed.cells] == trick).all():
+    if is_literal and entry.trick is not None and (memory.value[placed.cells] == entry.trick).all():
         family = replace(family, lenient=True)
     observed, is_array = family.observed, bool(family.layout.shape)
     constraints = cell_constraints(graph, family) if is_array and placed.statement.bounds else []

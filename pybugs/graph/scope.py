@@ -16,11 +16,11 @@ from pybugs.algebra.tensor import MAX_ELEMENTS, Tensor
 from pybugs.algebra.traverse import addends, distinct_rows, evaluate, mixed
 from pybugs.algebra.workspace import Workspace
 from pybugs.errors import BugsError, Place, suggestion
-from pybugs.graph.variables import Frame, Variable, counted, label, number
+from pybugs.graph.variables import Frame, Variable, counted, label, number_text
 from pybugs.library import DISTRIBUTIONS, FUNCTIONS, ShapeError
 from pybugs.library.function import broadcast, by_column, expect, with_rank
 from pybugs.library.refused import refusal
-from pybugs.syntax import Apply, Loop, Name, Node, Number, names_in
+from pybugs.syntax import Apply, ForLoop, Name, Node, Number, names_in
 
 MAX_PASSES = 10_000_000  # through the loops around one statement
 
@@ -43,7 +43,7 @@ class Pending(Exception):
 
 
 @dataclass(frozen=True)
-class Selection:
+class Elements:
     """Elements of a variable for each row: their indices from 1, None along unknown ones."""
 
     blank: Tensor  # has their shape
@@ -57,7 +57,7 @@ class UnknownIndex:
 
     array: Name
     frame: Frame
-    chosen: Selection
+    chosen: Elements
     first: np.ndarray  # the cell that each element reads where its unknown indices are 1
     axis: int
     cells: np.ndarray  # of the node, in each row
@@ -79,7 +79,7 @@ class Scope:
         self.warnings: list[str] = []
         # Reads of cells that nothing had defined yet; a later statement still may.
         self._doubtful: list[tuple[Name, Frame, np.ndarray, np.ndarray]] = []
-        self._frames: dict[tuple[Loop, ...], Frame] = {(): Frame()}
+        self._frames: dict[tuple[ForLoop, ...], Frame] = {(): Frame()}
         self.indices: list[UnknownIndex] = []
         self.index_vectors: dict[Place, IndexVector] = {}
         self.bound: list[np.ndarray] = []  # the cells of bound variables, like x in F(x)
@@ -101,12 +101,12 @@ class Scope:
         except BugsError as error:
             raise error if error.place else BugsError(error.reason, node.place) from None
 
-    def frame(self, loops: tuple[Loop, ...]) -> Frame:
+    def frame(self, loops: tuple[ForLoop, ...]) -> Frame:
         if loops not in self._frames:
             self._frames[loops] = self._enter(loops[-1], self.frame(loops[:-1]))
         return self._frames[loops]
 
-    def _enter(self, loop: Loop, outer: Frame) -> Frame:
+    def _enter(self, loop: ForLoop, outer: Frame) -> Frame:
         if not outer.count:
             return outer
         if loop.counter is None:
@@ -213,7 +213,7 @@ class Scope:
         if bad.any():
             at = int(np.argmax(bad))
             row = int(tensor.row[at])
-            reason = f"{self.element(node, frame, row)} is {number(values[at])}"
+            reason = f"{self.element(node, frame, row)} is {number_text(values[at])}"
             raise BugsError(f"{reason}, but {what} must be whole", node.place, frame.note(row))
         return nearest.astype(np.int64)
 
@@ -229,7 +229,7 @@ class Scope:
 
     def select(
         self, node: Name, frame: Frame, extents: tuple[Any, ...], left: bool = False
-    ) -> Selection:
+    ) -> Elements:
         """Evaluate the indices. `extents` gives the length of each blank slot."""
         axes: list[tuple[Tensor, np.ndarray] | None] = []
         unknown = {}
@@ -259,9 +259,9 @@ class Scope:
             axis and axis[1][axis[0].starts[blank.row] + (next(along) if axis[0].shape else 0)]
             for axis in axes
         ]
-        return Selection(blank, indices, unknown)
+        return Elements(blank, indices, unknown)
 
-    def addresses(self, node: Name, frame: Frame, chosen: Selection) -> np.ndarray:
+    def addresses(self, node: Name, frame: Frame, chosen: Elements) -> np.ndarray:
         """Where the elements are, taking 1 for unknown indices."""
         variable = self.variables[node.name]
         cells = np.zeros(chosen.blank.count, np.int64)
@@ -272,7 +272,7 @@ class Scope:
         return variable.start + cells
 
     def out_of_range(
-        self, node: Name, frame: Frame, chosen: Selection, axis: int, at: int
+        self, node: Name, frame: Frame, chosen: Elements, axis: int, at: int
     ) -> BugsError:
         row, slot, index = int(chosen.blank.row[at]), node.slots[axis], chosen.indices[axis]
         assert index is not None
@@ -328,7 +328,7 @@ class Scope:
             self._doubtful.append((node, frame, blank.row[undefined], cells[undefined]))
         return blank.like(memory.read(cells))
 
-    def _note_indices(self, node: Name, frame: Frame, chosen: Selection, first: np.ndarray) -> None:
+    def _note_indices(self, node: Name, frame: Frame, chosen: Elements, first: np.ndarray) -> None:
         """Check the rows in which an index that is partly unknown is known."""
         memory = self.space.memory
         for axis, index in chosen.unknown.items():
@@ -372,7 +372,7 @@ class Scope:
                 slots.append(slot.place.text if slot else "")
             else:
                 ends = np.atleast_1d(index.expr.data)[[0, -1] if index.shape else [0]]
-                slots.append(":".join(map(number, ends)))
+                slots.append(":".join(map(number_text, ends)))
         return f"{node.name}[{','.join(slots)}]"
 
     def quote(self, node: Node, frame: Frame, row: int) -> str:
@@ -385,7 +385,7 @@ class Scope:
         if isinstance(node, Number) or not known or tensor.count > 6:
             return text
         values = np.broadcast_to(evaluate(tensor.expr, self.space.memory.value), tensor.count)
-        listed = ", ".join(map(number, values))
+        listed = ", ".join(map(number_text, values))
         return text if listed == text else f"{text} = {f'({listed})' if tensor.shape else listed}"
 
 

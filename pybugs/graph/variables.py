@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 
-def number(value: float) -> str:
+def number_text(value: float) -> str:
     if math.isnan(value):
         return "NA"
     return f"{value:.15g}" if float(value).is_integer() else f"{value:.6g}"
@@ -19,7 +19,7 @@ def counted(count: int, noun: str) -> str:
 
 def label(name: str, indices: Iterable[float]) -> str:
     """`b[2,1]`, from indices that count from 1."""
-    inside = ",".join(number(float(index)) for index in indices)
+    inside = ",".join(number_text(float(index)) for index in indices)
     return f"{name}[{inside}]" if inside else name
 
 

@@ -17,7 +17,7 @@ from pybugs.algebra.special import (
 from pybugs.library.distribution import (
     POSITIVE,
     REAL,
-    Rule,
+    Requirement,
     distribution,
     from_zero,
     tails_from_survival,
@@ -79,7 +79,7 @@ NORMAL = distribution(
     typical=lambda mu, tau: mu,
     location=lambda mu, tau: (mu, tau),
 )
-LOG_NORMAL = distribution(
+distribution(
     "dlnorm",
     "log x is normal with mean mu and precision tau",
     {"mu": REAL, "tau": POSITIVE},
@@ -92,7 +92,7 @@ LOG_NORMAL = distribution(
     location=lambda mu, tau: (mu, tau),
     logged=True,
 )
-STUDENT = distribution(
+distribution(
     "dt",
     "Student's t with location mu, scale 1/√tau and k degrees of freedom",
     {"mu": REAL, "tau": POSITIVE, "k": POSITIVE},
@@ -141,7 +141,7 @@ distribution(
     typical=lambda rate: where(rate > 1, 1 / rate, 1),
     as_gamma=lambda rate: (1, rate),
 )
-GAMMA = distribution(
+distribution(
     "dgamma",
     "gamma with mean shape/rate",
     {"shape": POSITIVE, "rate": POSITIVE},
@@ -180,7 +180,7 @@ distribution(
     edge_mass=lambda x, k: floor_mass(x, 0.5 * k),
     as_gamma=lambda k: (0.5 * k, 0.5),
 )
-BETA = distribution(
+distribution(
     "dbeta",
     "beta with mean a/(a + b)",
     {"a": POSITIVE, "b": POSITIVE},
@@ -192,12 +192,12 @@ BETA = distribution(
     edge_mass=lambda x, a, b: floor_mass(x, a) + where((x >= BELOW_ONE) & (b < 1), -log(b), 0),
     as_beta=lambda a, b: (a, b),
 )
-UNIFORM = distribution(
+distribution(
     "dunif",
     "uniform from a to b",
     {"a": REAL, "b": REAL},
     support=lambda a, b: (a, b),
-    rules=(Rule(lambda x, a, b: a < b, "needs {a} below {b}"),),
+    requirements=(Requirement(lambda x, a, b: a < b, "needs {a} below {b}"),),
     log_density=lambda x, a, b: -log(b - a),
     log_tails=lambda x, a, b: (log((x - a) / (b - a)), log((b - x) / (b - a))),
     quantile=lambda log_p, log_q, a, b: a + (b - a) * exp(log_p),
@@ -226,7 +226,7 @@ WEIBULL = distribution(
     log_tails=lambda x, shape, rate: tails_from_survival(-rate * x**shape),
     quantile=lambda log_p, log_q, shape, rate: exp((log(-log_q) - log(rate)) / shape),
 )
-FLAT = distribution(
+distribution(
     "dflat",
     "constant over the real line (improper); bounds are never normalised",
     {},

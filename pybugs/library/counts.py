@@ -25,7 +25,7 @@ from pybugs.library.distribution import (
     Distribution,
     Domain,
     Formula,
-    Rule,
+    Requirement,
     distribution,
     log_between,
     reparameterised,
@@ -34,7 +34,7 @@ from pybugs.library.distribution import (
 from pybugs.library.function import square
 from pybugs.library.incomplete import log_sum
 from pybugs.library.linear_algebra import matrix_exponential
-from pybugs.library.relations import increasing
+from pybugs.library.relations import _cutpoints_increase
 
 COUNT = Domain(lambda x: (x >= 0) & is_whole(x), "a whole number from 0")
 # B(2k)/(2k)!, for the Euler-Maclaurin formula.
@@ -124,7 +124,7 @@ def _ordered(link: str, tails: Formula, noise: Formula) -> None:
         {"mu": REAL, "c": VECTOR},
         discrete=True,
         support=lambda mu, cuts: (1, cuts.sizes + 1),
-        rules=(Rule(increasing, "needs {c} to increase"),),
+        requirements=(Requirement(_cutpoints_increase, "needs {c} to increase"),),
         log_density=log_density,
         log_tails=at_cut,
         draw=draw,
@@ -164,7 +164,9 @@ HYPERGEOMETRIC = distribution(
     aliases=("dhyper",),
     discrete=True,
     support=_overlap,
-    rules=(Rule(lambda x, n1, n2, m, psi: m <= n1 + n2, "needs {m} to be at most {n1} + {n2}"),),
+    requirements=(
+        Requirement(lambda x, n1, n2, m, psi: m <= n1 + n2, "needs {m} to be at most {n1} + {n2}"),
+    ),
     log_density=lambda x, *own: (
         _table_weight(*own)(x) - log_sum(*_overlap(*own), _table_weight(*own))
     ),
@@ -179,7 +181,9 @@ reparameterised(
     {"n": COUNT, "m": COUNT, "N": COUNT, "psi": POSITIVE},
     _margins,
     aliases=("dhyper",),
-    rules=(Rule(lambda x, n, m, total, psi: maximum(n, m) <= total, "needs {N} ≥ {n} and {m}"),),
+    requirements=(
+        Requirement(lambda x, n, m, total, psi: maximum(n, m) <= total, "needs {N} ≥ {n} and {m}"),
+    ),
     fits=_valid_reading(_margins),
 )
 distribution(
@@ -207,9 +211,9 @@ reparameterised(
     {"from": COUNT, "t": NON_NEGATIVE, "Q": MATRIX},
     _transitions,
     support=lambda start, t, rates: (1, square(rates).shape[0]),
-    rules=(
-        Rule(_is_intensity, "needs {Q} to have rows that sum to 0, and no rate below 0"),
-        Rule(
+    requirements=(
+        Requirement(_is_intensity, "needs {Q} to have rows that sum to 0, and no rate below 0"),
+        Requirement(
             lambda x, start, t, rates: (start >= 1) & (start <= rates.shape[0]),
             "needs {from} to be one of the states",
         ),

@@ -11,7 +11,6 @@ from pybugs.algebra.logic import where
 from pybugs.algebra.tensor import Tensor
 from pybugs.library.distribution import Distribution, reading_for
 from pybugs.library.function import Function, broadcast, conform, with_rank
-from pybugs.library.relations import LOG_LIKELIHOOD
 
 Reader = Callable[[Distribution, Tensor, Sequence[Tensor]], Expr]
 _FUZZ = 1e-12  # so that the quantile of a count's own cdf is that count
@@ -41,7 +40,7 @@ def _valid(entry: Distribution, parameters: Sequence[Tensor]) -> Expr:
 
 
 def _obeys(entry: Distribution, x: Tensor, parameters: Sequence[Tensor]) -> Expr:
-    return _all(*(rule.holds(*_arguments([x, *parameters])) for rule in entry.rules))
+    return _all(*(rule.holds(*_arguments([x, *parameters])) for rule in entry.requirements))
 
 
 def log_density_at(entry: Distribution, x: Tensor, parameters: Sequence[Tensor]) -> Expr:
@@ -113,7 +112,7 @@ def derived_functions(spelling: str, entries: Sequence[Distribution]) -> Iterato
     """The functions of the distributions that have this name or alias."""
     by_arity: dict[int, list[Distribution]] = {}
     for entry in entries:
-        if not entry.function and entry is not LOG_LIKELIHOOD:
+        if not entry.function and not entry.bare_likelihood:
             by_arity.setdefault(len(entry.parameters), []).append(entry)
     for readings in by_arity.values():
         arguments = ("x", *readings[0].parameters)

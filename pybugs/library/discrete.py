@@ -11,7 +11,13 @@ from pybugs.algebra.logic import equal, times, where
 from pybugs.algebra.special import log_factorial, log_rising
 from pybugs.algebra.steps import ArrayFunction
 from pybugs.algebra.tensor import Tensor
-from pybugs.library.distribution import NON_NEGATIVE, PROBABILITY, Rule, distribution, from_zero
+from pybugs.library.distribution import (
+    NON_NEGATIVE,
+    PROBABILITY,
+    Requirement,
+    distribution,
+    from_zero,
+)
 from pybugs.library.incomplete import beta_tails, gamma_tails
 from pybugs.native import Cells, State, routine
 from pybugs.native.random import choose
@@ -53,8 +59,9 @@ BERNOULLI = distribution(
     draw=lambda p: where((p >= 0) & (p <= 1), draws.uniform() < p, np.nan),
     typical=lambda p: p > 0,  # being present or alive contradicts no sighting
     as_binomial=lambda p: (p, 1),
+    trick=1,
 )
-BINOMIAL = distribution(
+distribution(
     "dbin",
     "successes in n trials of probability p",
     {"p": PROBABILITY, "n": NON_NEGATIVE},
@@ -74,7 +81,7 @@ CATEGORICAL = distribution(
     {"p": NON_NEGATIVE.array()},
     discrete=True,
     support=lambda p: (1, p.sizes),
-    rules=(Rule(lambda x, p: p.sum() > 0, "needs a weight above 0 in {p}"),),
+    requirements=(Requirement(lambda x, p: p.sum() > 0, "needs a weight above 0 in {p}"),),
     log_density=lambda x, p: [log(p.element(x)), -log(p.sum())],
     log_tails=weight_tails,
     draw=lambda p: p.call(CATEGORY).expr,
@@ -93,12 +100,15 @@ POISSON = distribution(
     draw=draws.poisson,
     typical=lambda m: m + 0.49 * (m > 0),
     as_poisson=lambda m: (m,),
+    trick=0,
+    counts_events=True,
 )
-NEGATIVE_BINOMIAL = distribution(
+distribution(
     "dnegbin",
     "failures before success number r, each trial succeeding with probability p",
     {"p": PROBABILITY, "r": NON_NEGATIVE},
     aliases=("dnbinom",),
+    counts_events=True,
     discrete=True,
     fractional=True,
     support=from_zero,

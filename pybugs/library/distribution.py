@@ -1,7 +1,7 @@
 """What a distribution declares, and what follows from that for all of them.
 
 Formulas get an `Expr` for each scalar argument and a `Tensor` for each array. A log density or a
-rule returns an `Expr`, a `Tensor` whose elements all count, or a list of either.
+requirement gives an `Expr`, a `Tensor` whose elements all count, or a list of either.
 """
 
 import math
@@ -46,7 +46,7 @@ VECTOR, MATRIX = REAL.array(1), REAL.array(2)
 
 
 @dataclass(frozen=True)
-class Rule:
+class Requirement:
     """A condition on the value and the parameters together. `{name}` quotes a parameter."""
 
     holds: Formula
@@ -62,7 +62,7 @@ class Distribution:
     aliases: tuple[str, ...] = ()
     discrete: bool = False
     support: Formula = anywhere  # (*parameters) -> inclusive ends, for each cell
-    rules: tuple[Rule, ...] = ()
+    requirements: tuple[Requirement, ...] = ()
     log_tails: Formula | None = None  # (x, *parameters) -> log P(X ≤ x), log P(X > x)
     quantile: Formula | None = None  # (log p, log(1 - p), *parameters); default: bisection
     draw: Formula | None = None  # (*parameters); default: the quantile of a uniform draw
@@ -84,6 +84,10 @@ class Distribution:
     categorical: bool = False  # its values have no order, and its one parameter weighs them
     bounds_only: bool = False  # it is flat, and its parameters are its ends
     totals: bool = False  # it says that the node is the sum of its parameters
+    elementwise: bool = False  # under its own name it takes arrays, and holds for each element
+    bare_likelihood: bool = False  # its parameter is the log density, whatever the node's value
+    trick: int | None = None  # the value that programs observe to state a likelihood of their own
+    counts_events: bool = False  # so that criteria judge its replicates by the Poisson deviance
     # For arrays:
     rank: int = 0
     shape: Formula | None = None  # (*parameters) -> extents; raises ShapeError if they disagree
@@ -161,14 +165,14 @@ class Distribution:
 DISTRIBUTIONS: dict[str, list[Distribution]] = {}  # a name may have several readings
 
 
-def enter(entry: Distribution) -> Distribution:
+def register(entry: Distribution) -> Distribution:
     for spelling in (entry.name, *entry.aliases):
         DISTRIBUTIONS.setdefault(spelling, []).append(entry)
     return entry
 
 
 def distribution(name: str, about: str, parameters: dict[str, Domain], **rest: Any) -> Distribution:
-    return enter(Distribution(name, about, parameters, **rest))
+    return register(Distribution(name, about, parameters, **rest))
 
 
 def reparameterised(
@@ -191,8 +195,15 @@ def reparameterised(
     changed: dict[str, Any] = {
         field: converting(f, leading[field]) for field, f in own.items() if f and f is not anywhere
     }
-    changed |= {"aliases": (), "rules": (), "fits": None, "categorical": False} | rest
-    return enter(replace(base, name=name, about=about, parameters=parameters, **changed))
+    changed |= {
+        "aliases": (),
+        "requirements": (),
+        "fits": None,
+        "categorical": False,
+        "trick": None,
+    }
+    changed |= rest
+    return register(replace(base, name=name, about=about, parameters=parameters, **changed))
 
 
 def rescaled(

@@ -23,7 +23,7 @@ from pybugs.library.distribution import (
     Distribution,
     Domain,
     Formula,
-    Rule,
+    Requirement,
     reparameterised,
 )
 from pybugs.library.function import expect
@@ -153,7 +153,7 @@ def _field(kind: str, about: str, decay: dict[str, Domain], correlation: Formula
         points | {"tau": POSITIVE} | decay,
         moments,
         shape=_points,
-        rules=(Rule(_are_apart, "needs no two points of {x} and {y} to coincide"),),
+        requirements=(Requirement(_are_apart, "needs no two points of {x} and {y} to coincide"),),
         typical=lambda mu, *_: mu,
     )
     FIELDS.append(f"spatial.{kind}")

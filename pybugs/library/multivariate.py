@@ -19,7 +19,7 @@ from pybugs.library.distribution import (
     NON_NEGATIVE,
     POSITIVE,
     VECTOR,
-    Rule,
+    Requirement,
     distribution,
     from_zero,
 )
@@ -30,9 +30,9 @@ from pybugs.native.random import binomial
 _MOST_ROUNDING = 0.11  # by which observed shares may miss 1; they count as given, as in JAGS
 
 
-def positive_definite(name: str, position: int) -> Rule:
+def positive_definite(name: str, position: int) -> Requirement:
     """The rule for the parameter at `position`; in a density, log det is NaN where it fails."""
-    return Rule(
+    return Requirement(
         lambda x, *parameters: _is_definite(parameters[position]),
         f"needs {{{name}}} to be symmetric and positive definite",
     )
@@ -161,13 +161,13 @@ def _sums_to_one(x: Tensor, a: Tensor) -> Any:
     return abs(x.sum() - 1) < _MOST_ROUNDING if x.expr.pure else 1
 
 
-MULTIVARIATE_NORMAL = distribution(
+distribution(
     "dmnorm",
     "multivariate normal with mean mu and precision matrix P",
     {"mu": VECTOR, "P": MATRIX},
     rank=1,
     shape=vector_and_matrix,
-    rules=(positive_definite("P", 1),),
+    requirements=(positive_definite("P", 1),),
     log_density=normal_terms,
     draw=lambda mu, precision: mu.like(mu.expr + correlated_noise(inverse(precision))),
     typical=lambda mu, precision: mu,
@@ -179,7 +179,7 @@ distribution(
     {"mu": VECTOR, "S": MATRIX},
     rank=1,
     shape=vector_and_matrix,
-    rules=(positive_definite("S", 1),),
+    requirements=(positive_definite("S", 1),),
     log_density=covariance_terms,
     draw=lambda mu, covariance: mu.like(mu.expr + correlated_noise(covariance)),
     typical=lambda mu, covariance: mu,
@@ -190,12 +190,14 @@ distribution(
     {"mu": VECTOR, "P": MATRIX, "k": POSITIVE},
     rank=1,
     shape=vector_and_matrix,
-    rules=(positive_definite("P", 1),),
+    requirements=(positive_definite("P", 1),),
     log_density=student_terms,
     draw=student_draw,
     typical=lambda mu, precision, k: mu,
 )
-_DEFINITE = Rule(lambda x, *_: _is_definite(x), "allows only symmetric positive definite matrices")
+_DEFINITE = Requirement(
+    lambda x, *_: _is_definite(x), "allows only symmetric positive definite matrices"
+)
 distribution(
     "dscaled.wishart",
     "a precision matrix whose deviations are half-t with scales a and k degrees of freedom",
@@ -203,28 +205,30 @@ distribution(
     rank=2,
     shape=lambda a, k: (a.sizes, a.sizes),
     geometry="positive definite",
-    rules=(_DEFINITE,),
+    requirements=(_DEFINITE,),
     log_density=scaled_wishart_terms,
     draw=scaled_wishart_draw,
     typical=lambda a, k: a.build([a.sizes] * 2, lambda row, i, j: a.at(row, i) ** -2 * (i == j)),
 )
-WISHART = distribution(
+distribution(
     "dwish",
     "Wishart with mean k times the inverse of R",
     {"R": MATRIX, "k": POSITIVE},
     rank=2,
     shape=lambda scale, k: square(scale).shape,
     geometry="positive definite",
-    rules=(
+    requirements=(
         positive_definite("R", 0),
-        Rule(lambda x, scale, k: k > scale.shape[0] - 1.0, "needs {k} above the dimension less 1"),
+        Requirement(
+            lambda x, scale, k: k > scale.shape[0] - 1.0, "needs {k} above the dimension less 1"
+        ),
         _DEFINITE,
     ),
     log_density=wishart_terms,
     draw=wishart_draw,
     typical=lambda scale, k: scale.like(np.equal(*scale.indices) * 1.0),
 )
-DIRICHLET = distribution(
+distribution(
     "ddirch",
     "Dirichlet with weights a; a weight of 0 fixes its cell at 0",
     {"a": NON_NEGATIVE.array()},
@@ -233,9 +237,9 @@ DIRICHLET = distribution(
     shape=_same_length,
     geometry="simplex",
     support=lambda a: (0, 1),
-    rules=(
-        Rule(_sums_to_one, "allows only shares that sum to 1, apart from rounding"),
-        Rule(
+    requirements=(
+        Requirement(_sums_to_one, "allows only shares that sum to 1, apart from rounding"),
+        Requirement(
             lambda x, a: x.like((a.expr > 0) | (x.expr <= 0)) if x.expr.pure else 1,
             "allows only a share of 0 where {a} has a weight of 0",
         ),
@@ -245,7 +249,7 @@ DIRICHLET = distribution(
     typical=lambda a: a.like(a.expr + (a.expr > 0)),
     edge_mass=lambda x, a: x.like(where(a.expr > 0, floor_mass(x.expr, a.expr), 0)),
 )
-MULTINOMIAL = distribution(
+distribution(
     "dmulti",
     "counts in each category among N draws, in proportion to the weights p",
     {"p": NON_NEGATIVE.array(), "N": NON_NEGATIVE},
@@ -256,9 +260,9 @@ MULTINOMIAL = distribution(
     shape=_same_length,
     geometry="counts",
     support=from_zero,
-    rules=(
-        Rule(lambda x, p, n: abs(x.sum() - n) < 1e-6, "needs the counts to sum to {N}"),
-        Rule(lambda x, p, n: (p.sum() > 0) | equal(n, 0), "needs a weight above 0 in {p}"),
+    requirements=(
+        Requirement(lambda x, p, n: abs(x.sum() - n) < 1e-6, "needs the counts to sum to {N}"),
+        Requirement(lambda x, p, n: (p.sum() > 0) | equal(n, 0), "needs a weight above 0 in {p}"),
     ),
     log_density=lambda x, p, n: [
         x.like(times(x.expr, log(p.expr)) - log_factorial(x.expr)),

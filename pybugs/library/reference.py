@@ -66,7 +66,7 @@ def _row(entry: Distribution) -> list[str]:
         if domain.wording != REAL.wording:
             limits.setdefault(domain.wording, []).append(name)
     names = {name: name for name in entry.parameters}
-    rules = [rule.wording.format(**names).removeprefix("needs ") for rule in entry.rules]
+    rules = [rule.wording.format(**names).removeprefix("needs ") for rule in entry.requirements]
     return [
         _code([f"{entry.name}({listed})", *entry.aliases]),
         entry.about,

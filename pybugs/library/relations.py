@@ -6,7 +6,7 @@ from pybugs.algebra.elementary import floor
 from pybugs.algebra.expr import Expr, add
 from pybugs.algebra.logic import equal, less, maximum, minimum, require, strict, where
 from pybugs.algebra.tensor import Tensor
-from pybugs.library.distribution import REAL, VECTOR, Rule, distribution
+from pybugs.library.distribution import REAL, VECTOR, Requirement, distribution
 
 _HAIR = 2.0**-50  # relative: a few rounding errors
 
@@ -22,7 +22,7 @@ def _within(y: Expr, t: Expr, cutpoints: Tensor) -> Expr:
     return require(low < t) + require(t <= high)
 
 
-def increasing(y: Expr, t: Expr, cutpoints: Tensor) -> Tensor:
+def _cutpoints_increase(y: Expr, t: Expr, cutpoints: Tensor) -> Tensor:
     return cutpoints.build(
         [cutpoints.sizes - 1], lambda row, k: cutpoints.at(row, k) < cutpoints.at(row, k + 1)
     )
@@ -54,18 +54,19 @@ INTERVAL = distribution(
     {"t": REAL, "c": VECTOR},
     discrete=True,
     support=lambda t, cutpoints: (0, cutpoints.sizes),
-    rules=(Rule(increasing, "needs {c} to increase"),),
+    requirements=(Requirement(_cutpoints_increase, "needs {c} to increase"),),
     log_density=_within,
     function=interval_of,
 )
-ROUND = distribution(
+distribution(
     "dround",
     "t rounded to d decimals, ties to even",
     {"t": REAL, "d": REAL},
     log_density=_rounds_to,
     function=rounded,
+    elementwise=True,
 )
-SUM = distribution(
+distribution(
     "dsum",
     "the sum of its arguments; `sum` adds every element of arrays",
     {"term": REAL},
@@ -74,11 +75,13 @@ SUM = distribution(
     log_density=lambda y, *terms: require(abs(_total(*terms) - y) <= 1e-9 * (1 + abs(y))),
     function=_total,
     totals=True,
+    elementwise=True,
 )
-LOG_LIKELIHOOD = distribution(
+distribution(
     "dloglik",
     "adds L to the log density, whatever the node's value",
     {"L": REAL},
     log_density=lambda x, log_likelihood: log_likelihood,
     proper=False,
+    bare_likelihood=True,
 )

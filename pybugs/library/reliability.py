@@ -25,7 +25,7 @@ from pybugs.library.distribution import (
     Distribution,
     Domain,
     Formula,
-    Rule,
+    Requirement,
     both_tails,
     distribution,
     from_zero,
@@ -255,7 +255,7 @@ by_hazard(
     lambda x, a, b: log(a + b * x),
     lambda x, a, b: x * (a + 0.5 * b * x),
     lambda total, a, b: 2 * total / (a + sqrt(a**2 + 2 * b * total)),
-    rules=(Rule(lambda x, a, b: a + b > 0, "needs {a} or {b} above 0"),),
+    requirements=(Requirement(lambda x, a, b: a + b > 0, "needs {a} or {b} above 0"),),
 )
 by_hazard(
     "dlogistic.exp",

@@ -28,7 +28,7 @@ from pybugs.library.distribution import (
     Distribution,
     Domain,
     Formula,
-    Rule,
+    Requirement,
     distribution,
     reparameterised,
 )
@@ -313,7 +313,7 @@ def _manual_order(adj: Any, c: Any, num: Any, mu: Any, *rest: Any) -> tuple[Any,
 
 
 _ADJACENCY = {"adj": VECTOR, "weights": VECTOR, "num": VECTOR}
-CAR_NORMAL = _summing_to_zero(
+_summing_to_zero(
     "car.normal",
     "intrinsic autoregression over neighbouring areas, summing to 0; lone areas are 0",
     _ADJACENCY | {"tau": POSITIVE},
@@ -337,7 +337,7 @@ _summing_to_zero(
     _mv_rest,
     rank=2,
     shape=_outcomes_by_areas,
-    rules=(positive_definite("P", 3),),
+    requirements=(positive_definite("P", 3),),
     fits=lambda *args: not _areas_come_first(*args),
 )
 _summing_to_zero(
@@ -349,7 +349,7 @@ _summing_to_zero(
     lambda *args: transpose(_transposed(_centred)(*args)),
     rank=2,
     shape=lambda *parameters: _outcomes_by_areas(*parameters)[::-1],
-    rules=(positive_definite("P", 3),),
+    requirements=(positive_definite("P", 3),),
     fits=_areas_come_first,
 )
 _summing_to_zero(
@@ -361,7 +361,7 @@ _summing_to_zero(
     _less_mean,
     shape=lambda tau, x: (x.sizes,),
     proper=True,
-    rules=(Rule(_unit_steps, "needs {x} to rise in steps of 1"),),
+    requirements=(Requirement(_unit_steps, "needs {x} to rise in steps of 1"),),
     draw=lambda tau, x: x.like(_less_mean(x.call(WALK, x.sizes)).expr / x.spread(sqrt(tau))),
 )
 _SCALES = {"M": POSITIVE.array(), "tau": POSITIVE, "g": REAL}
@@ -371,9 +371,9 @@ _PROPER = distribution(
     {"mu": VECTOR, "C": VECTOR, "adj": VECTOR, "num": VECTOR} | _SCALES,
     rank=1,
     shape=_proper_shape,
-    rules=(
-        Rule(_is_symmetric, "needs C[i,j]·M[j] to equal C[j,i]·M[i]"),
-        Rule(_within_bounds, "needs {g} between min.bound and max.bound"),
+    requirements=(
+        Requirement(_is_symmetric, "needs C[i,j]·M[j] to equal C[j,i]·M[i]"),
+        Requirement(_within_bounds, "needs {g} between min.bound and max.bound"),
     ),
     log_density=_car_proper,
     draw=_proper_draw,
@@ -386,9 +386,9 @@ reparameterised(
     "the same in MultiBUGS's order, if the first and third arguments are an adjacency list",
     {"adj": VECTOR, "C": VECTOR, "num": VECTOR, "mu": VECTOR} | _SCALES,
     _manual_order,
-    rules=tuple(
-        Rule(lambda x, *own, holds=rule.holds: holds(x, *_manual_order(*own)), rule.wording)
-        for rule in _PROPER.rules
+    requirements=tuple(
+        Requirement(lambda x, *own, holds=rule.holds: holds(x, *_manual_order(*own)), rule.wording)
+        for rule in _PROPER.requirements
     ),
     fits=lambda x, adj, c, num, *_: _lists_neighbours(adj, num),
 )

@@ -8,7 +8,7 @@ from pybugs.algebra.logic import TRUTH, equal, times
 from pybugs.algebra.steps import ArrayFunction
 from pybugs.algebra.tensor import Tensor, concatenate
 from pybugs.library.counts import COUNT
-from pybugs.library.distribution import NON_NEGATIVE, Rule, distribution
+from pybugs.library.distribution import NON_NEGATIVE, Requirement, distribution
 from pybugs.native import Cells, State, mirror, routine, shift
 from pybugs.native.random import uniform
 
@@ -94,9 +94,11 @@ distribution(
     shape=lambda w, n: (w.sizes,),
     geometry="counts",
     support=lambda w, n: (0, 1),
-    rules=(
-        Rule(lambda x, w, n: n <= w.like(w.expr > 0).sum(), "needs {n} weights above 0 in {w}"),
-        Rule(lambda x, w, n: equal(x.sum(), n), "needs the ones to number {n}"),
+    requirements=(
+        Requirement(
+            lambda x, w, n: n <= w.like(w.expr > 0).sum(), "needs {n} weights above 0 in {w}"
+        ),
+        Requirement(lambda x, w, n: equal(x.sum(), n), "needs the ones to number {n}"),
     ),
     log_density=lambda x, w, n: [
         x.like(times(x.expr, log(w.expr))),

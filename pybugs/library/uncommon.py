@@ -24,7 +24,7 @@ from pybugs.library.distribution import (
     REAL,
     VECTOR,
     Formula,
-    Rule,
+    Requirement,
     both_tails,
     distribution,
     from_zero,
@@ -234,8 +234,8 @@ TRAPEZIUM = distribution(
     "trapezium that rises from a to b and falls from c to d",
     dict.fromkeys("abcd", REAL),
     support=lambda a, b, c, d: (a, d),
-    rules=(
-        Rule(
+    requirements=(
+        Requirement(
             lambda x, a, b, c, d: (a <= b) & (b <= c) & (c <= d) & (a < d),
             "needs {a}, {b}, {c} and {d} to increase",
         ),
@@ -250,8 +250,8 @@ reparameterised(
     "triangle from a to c with its peak at b",
     dict.fromkeys("abc", REAL),
     lambda a, b, c: (a, b, b, c),
-    rules=(
-        Rule(
+    requirements=(
+        Requirement(
             lambda x, a, b, c: (a <= b) & (b <= c) & (a < c), "needs {a}, {b} and {c} to increase"
         ),
     ),
@@ -268,7 +268,7 @@ distribution(
     "mixture of normals with means mu and precisions tau, in proportion to the weights w",
     {"mu": VECTOR, "tau": POSITIVE.array(), "w": NON_NEGATIVE.array()},
     shape=_mixture_shape,
-    rules=(Rule(lambda x, mu, tau, w: w.sum() > 0, "needs a weight above 0 in {w}"),),
+    requirements=(Requirement(lambda x, mu, tau, w: w.sum() > 0, "needs a weight above 0 in {w}"),),
     log_density=lambda x, mu, tau, w: _log_mean(
         normal_density(w.spread(wrap(x)), mu.expr, tau.expr), w
     ),

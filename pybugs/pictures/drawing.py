@@ -10,7 +10,7 @@ from pybugs.algebra.memory import KNOWN
 from pybugs.errors import BugsError
 from pybugs.pictures.layout import HALF_WIDTH, Plates, Point, lay_out
 from pybugs.pictures.picture import Picture
-from pybugs.syntax import Loop, names_in
+from pybugs.syntax import ForLoop, names_in
 
 if TYPE_CHECKING:
     from pybugs.graph import Graph
@@ -51,7 +51,7 @@ def kinds_and_plates(graph: Graph) -> tuple[dict[str, str], dict[str, Plates]]:
     return kinds, plates
 
 
-def _plates(loops: Iterable[Loop]) -> Plates:
+def _plates(loops: Iterable[ForLoop]) -> Plates:
     counted = (loop for loop in loops if loop.counter)
     return frozenset(f"{x.counter} in {x.over.place.text.replace(' ', '')}" for x in counted)
 

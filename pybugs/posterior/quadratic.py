@@ -38,21 +38,21 @@ class Curve:
 
 
 @dataclass
-class Analysis:
+class QuadraticPart:
     cells: np.ndarray
     others: list[Term]  # what does not involve them
     products: list[Product] = field(default_factory=list)
     curves: list[Curve] = field(default_factory=list)
 
 
-def analyse(density: Density, curves: bool = False) -> Analysis:
+def quadratic_part(density: Density, curves: bool = False) -> QuadraticPart:
     """Drop cells until the addends of the rest are all products, or `curves` if those may be."""
     memory, cells = density.space.memory, density.cells
     real = cells[~memory.integer[cells]]
     ours = memory.mask(real[(memory.low[real] == -np.inf) & (memory.high[real] == np.inf)])
     ours &= ~read_indirectly(density) if ours.any() else ours
     while ours.any():
-        found, rivals = Analysis(np.flatnonzero(ours), []), memory.mask(real) & ~ours
+        found, rivals = QuadraticPart(np.flatnonzero(ours), []), memory.mask(real) & ~ours
         for term in density.terms:
             forms = Expansions(term.expr, leaves_among(term, ours), affine=True)
             parts, involved = addends(term.expr), forms.involved
@@ -73,7 +73,7 @@ def analyse(density: Density, curves: bool = False) -> Analysis:
                     break
         if ours.sum() == len(found.cells):
             return found
-    return Analysis(cells[:0], density.terms)
+    return QuadraticPart(cells[:0], density.terms)
 
 
 def _curve(part: Expr, count: int, forms: Expansions) -> Curve | None:

@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from pybugs.engine.built import Recipe
 from pybugs.engine.chains import Position
-from pybugs.engine.compiled import Recipe
 from pybugs.engine.monitors import FIXED, Monitor
-from pybugs.engine.record import Layout, Record
+from pybugs.engine.record import Record, StateLayout
 from pybugs.engine.settings import Settings
 from pybugs.engine.stores import RunningSums, Trace
 from pybugs.errors import BugsError, Source
@@ -100,7 +100,7 @@ def unpacked(text: str, arrays: Mapping[str, np.ndarray]) -> Record:
         monitors=monitors,
         observed=get("observed", header["observed"]),
         extras={key: Trace(a, length) for key, a in get("extra", header["extras"]).items()},
-        layout=header["layout"] and built(Layout, header["layout"]),
+        layout=header["layout"] and built(StateLayout, header["layout"]),
         positions=[
             built(Position, get(f"chain{at}", p)) for at, p in enumerate(header["positions"])
         ],

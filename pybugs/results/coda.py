@@ -24,7 +24,7 @@ class Series:
     thin: int
 
 
-def by_column(nodes: Mapping[str, np.ndarray]) -> Iterator[tuple[str, np.ndarray]]:
+def nodes_by_column(nodes: Mapping[str, np.ndarray]) -> Iterator[tuple[str, np.ndarray]]:
     """The nodes of one variable, first index fastest."""
 
     def last_index_first(label: str) -> list[int]:
@@ -37,7 +37,7 @@ def write_coda(
     variables: Iterable[Mapping[str, np.ndarray]], settings: Settings, stem: str | os.PathLike[str]
 ) -> list[Path]:
     first, thin = settings.warmup + 1, settings.thin
-    series = [Series(*node, first, thin) for nodes in variables for node in by_column(nodes)]
+    series = [Series(*node, first, thin) for nodes in variables for node in nodes_by_column(nodes)]
     if not series:
         raise BugsError("the fit has no stored draws to write; name the variables with monitor")
     return write_series(series, os.fspath(stem))

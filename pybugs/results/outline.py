@@ -7,7 +7,7 @@ import numpy as np
 
 from pybugs.algebra.memory import COMPUTED, KNOWN, UNKNOWN
 from pybugs.algebra.steps import cells_written
-from pybugs.engine.compiled import Compiled
+from pybugs.engine.built import BuiltModel
 from pybugs.plan.registry import SAMPLERS
 from pybugs.results.table import Table, Tabular
 
@@ -40,7 +40,7 @@ class Outline(Tabular):
         return tables
 
 
-def outline_of(model: Compiled, sampler: str) -> Outline:
+def outline_of(model: BuiltModel, sampler: str) -> Outline:
     graph, posterior, variables = model.graph, model.posterior, []
     for name, variable in graph.variables.items():
         statements = graph.digraph.nodes[name]["statements"]

@@ -47,7 +47,7 @@ def _censored(density: Density) -> Collapse | None:
         inside = family.distribution.log_probability(family.bounds, family.arguments)
         pieces = [
             family.layout.scalar(inside - family.normaliser()),
-            *family.guards("parameter", "rule"),
+            *family.guards("parameter", "requirement"),
         ]
         terms += family.as_terms(pieces)
     redraw = with_inputs(space, [family.draw() for family in families])

@@ -26,7 +26,7 @@ from pybugs.posterior.collapse import (
     with_inputs,
 )
 from pybugs.posterior.density import Density
-from pybugs.posterior.quadratic import analyse
+from pybugs.posterior.quadratic import quadratic_part
 from pybugs.rules.rule import Rewriting
 from pybugs.thresholds import FEWEST_LEAVES
 
@@ -107,7 +107,9 @@ def _integrate(density: Density, family: Family, bases: tuple[Basis, ...]) -> Co
     if not constant:
         if family.count < FEWEST_LEAVES or discrete:
             return None
-        normal = analyse(density).cells  # those that it would tie up are better integrated out
+        normal = quadratic_part(
+            density
+        ).cells  # those that it would tie up are better integrated out
         if sum(np.isin(normal, read).sum() for read in tied) > len(cells):
             return None
     flat = [const(1.0), const(0.0 if bases == _GAMMA else 1.0)]

@@ -11,7 +11,7 @@ import numpy as np
 from pybugs.api import Model
 from pybugs.data import Inits, load_data, load_inits, read_source
 from pybugs.data.writing import r_dump
-from pybugs.engine.compiled import names_used
+from pybugs.engine.built import names_used
 from pybugs.engine.settings import MAX_CHAINS, seed_from, whole
 from pybugs.errors import BugsError, Source
 from pybugs.fit import Fit

@@ -5,12 +5,12 @@ import numpy as np
 from pybugs.criteria.observations import Observations
 from pybugs.criteria.penalties import Penalties, check_penalties, penalties_of
 from pybugs.draws import Draws
-from pybugs.engine.compiled import Compiled
+from pybugs.engine.built import BuiltModel
 
 POOLED = (("pD", "trace"), ("pD", "mean"), ("popt", "mean"), ("deviance", "mean"))
 
 
-def check_pooled(model: Compiled, node: str, chains: int) -> None:
+def check_pooled(model: BuiltModel, node: str, chains: int) -> None:
     observations = Observations(model.posterior)
     observations.require_some()
     if node != "deviance":

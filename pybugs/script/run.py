@@ -19,7 +19,7 @@ from pybugs.data import Inits
 from pybugs.data.writing import r_dump
 from pybugs.errors import BugsError
 from pybugs.fit import Fit
-from pybugs.results.coda import Series, by_column, write_series, write_tables
+from pybugs.results.coda import Series, nodes_by_column, write_series, write_tables
 from pybugs.results.files import atomic, check_writable
 from pybugs.script.pooled import POOLED, PooledFigures, check_pooled
 
@@ -148,7 +148,7 @@ class _Draws:
 
     def series(self, watch: Watch, end: int) -> Iterator[Series]:
         kept = self.kept(watch, end)
-        for label, draws in by_column(self.fit.nodes([watch.node])) if kept.size else ():
+        for label, draws in nodes_by_column(self.fit.nodes([watch.node])) if kept.size else ():
             # A model with no unknowns has one draw, which stands for all.
             values = np.broadcast_to(draws.take(kept, 1, mode="clip"), (self.chains, kept.size))
             yield Series(label, values, watch.start + 1, watch.thin)

@@ -8,7 +8,7 @@ from typing import Any
 import lark
 
 from pybugs.errors import BugsError, Place, Source
-from pybugs.syntax.tree import Apply, Bound, Doubt, Loop, Name, Node, Number, Statement, Text
+from pybugs.syntax.tree import Apply, Bound, Doubt, ForLoop, Name, Node, Number, Statement, Text
 
 MAX_NESTING = 100
 INVERSE_LINKS = {"log": "exp", "logit": "ilogit", "probit": "phi", "cloglog": "icloglog"}
@@ -66,10 +66,10 @@ class Builder(lark.Transformer_NonRecursive):
         return parts[-1]
 
     def loop(self, meta: Any, parts: list[Any]) -> list[Statement]:
-        return _inside(Loop(str(parts[0]), self._range(parts[1], in_header=True)), parts[2])
+        return _inside(ForLoop(str(parts[0]), self._range(parts[1], in_header=True)), parts[2])
 
     def condition(self, meta: Any, parts: list[Any]) -> list[Statement]:
-        return _inside(Loop(None, parts[0]), parts[1])
+        return _inside(ForLoop(None, parts[0]), parts[1])
 
     def computed(self, meta: Any, parts: list[Any]) -> list[Statement]:
         left, right = parts
@@ -160,7 +160,7 @@ class Builder(lark.Transformer_NonRecursive):
         return Apply(":", ends, node.place)
 
 
-def _inside(loop: Loop, statements: list[Statement]) -> list[Statement]:
+def _inside(loop: ForLoop, statements: list[Statement]) -> list[Statement]:
     if any(len(statement.loops) >= MAX_NESTING for statement in statements):
         raise BugsError(f"loops may nest {MAX_NESTING} deep at most", loop.over.place)
     return [replace(statement, loops=(loop, *statement.loops)) for statement in statements]

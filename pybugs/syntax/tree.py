@@ -41,7 +41,7 @@ Node = Number | Name | Apply
 
 
 @dataclass(frozen=True, eq=False)
-class Loop:
+class ForLoop:
     """`for (counter in over)`, or with no counter, `if (over)`."""
 
     counter: str | None
@@ -66,7 +66,7 @@ class Statement:
     right: Node
     random: bool = False
     bounds: tuple[Bound, ...] = ()
-    loops: tuple[Loop, ...] = ()
+    loops: tuple[ForLoop, ...] = ()
     binds: bool = False  # only says that the target is a bound variable, like x in `F(x) <-`
 
     @property

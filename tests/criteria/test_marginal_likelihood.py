@@ -55,7 +55,7 @@ def test_estimators_on_independent_draws_of_a_known_density():
         counts = stats.poisson.logpmf(x[:, 3:], [2, 400]).sum(axis=1)
         return (shapes * x[:, :3] - np.exp(x[:, :3])).sum(axis=1) + counts
 
-    found = estimators.bridge(estimators.Target(log_density, points, np.arange(5) > 2, 4, 1, 1))
+    found = estimators.bridge(estimators.Integrand(log_density, points, np.arange(5) > 2, 4, 1, 1))
     assert found.value == pytest.approx(special.gammaln(shapes).sum(), abs=4 * found.error)
     assert found.error < 0.01
 

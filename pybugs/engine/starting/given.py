@@ -7,7 +7,7 @@ import numpy as np
 from pybugs.algebra.expr import BELOW_ONE, TINY
 from pybugs.algebra.memory import Memory
 from pybugs.graph import Graph
-from pybugs.graph.variables import Variable, number
+from pybugs.graph.variables import Variable, number_text
 
 
 def given_values(
@@ -25,9 +25,9 @@ def given_values(
     bad = outside | np.isinf(given) | (whole & (np.nan_to_num(given) % 1 != 0))
     if bad.any():
         at = int(np.argmax(bad))
-        ends = (number(round(end[at], 11)) for end in (low, high))
+        ends = (number_text(round(end[at], 11)) for end in (low, high))
         allowed = f"{'a whole number ' * bool(whole[at])}from {' to '.join(ends)}"
-        stated = f"{graph.label(cells[at])} starts at {number(given[at])}"
+        stated = f"{graph.label(cells[at])} starts at {number_text(given[at])}"
         advice = "change that starting value or leave it out"
         raise graph.refuse(f"{stated}, but must be {allowed}; {advice}", cells[at])
     given = np.clip(given, low, high)

@@ -22,7 +22,7 @@ POOR = -25  # the log density of a term that fits badly
 
 
 @dataclass(frozen=True)
-class Trial:
+class Attempt:
     """The first three arrays are over `Guesses.cells`."""
 
     given: np.ndarray  # NaN where the noise decides
@@ -65,7 +65,7 @@ class Guesses:
         self._terms = [evaluator(term.expr) for term in self.density.terms]
         self._bits = np.random.SFC64(0)  # a state needs one, though nothing is drawn
         self._state = new_state(self.memory, self._bits)
-        self._central: Trial | None = None
+        self._central: Attempt | None = None
 
     def _typical(self, family: Family, elements: np.ndarray) -> Plate:
         position = np.searchsorted(self.cells, family.cells).clip(max=len(self.cells) - 1)
@@ -78,20 +78,20 @@ class Guesses:
         rows = join([np.broadcast_to(f(state, slice(None)), term.count) for f, term in pairs])
         return np.where(np.isfinite(rows), rows, -np.inf)
 
-    def trial(self, given: np.ndarray, noise: np.ndarray) -> Trial:
+    def trial(self, given: np.ndarray, noise: np.ndarray) -> Attempt:
         state = self._state
         state[self._given], state[self._noise] = given, noise
         self._guess(state)
         terms = self.terms_in(state)
-        return Trial(given, noise, state[self.cells], terms)
+        return Attempt(given, noise, state[self.cells], terms)
 
-    def central(self, given: np.ndarray) -> Trial:
+    def central(self, given: np.ndarray) -> Attempt:
         """The trial without noise, which chains share."""
         if self._central is None or not np.array_equal(self._central.given, given, equal_nan=True):
             self._central = self.trial(given, np.zeros(len(given)))
         return self._central
 
-    def state_of(self, trial: Trial) -> np.ndarray:
+    def state_of(self, trial: Attempt) -> np.ndarray:
         self._state[self.cells] = trial.values
         self._refresh(self._state)
         return self._state

@@ -3,7 +3,7 @@
 import numpy as np
 
 from pybugs.algebra.steps import cells_written
-from pybugs.engine.starting.guesses import POOR, Guesses, Trial
+from pybugs.engine.starting.guesses import POOR, Attempt, Guesses
 
 _REACH = 0.75  # of the way from a typical value to the nearest bound
 _SHRINKINGS = 8
@@ -13,7 +13,7 @@ _MOST_REDRAWS = 7
 _SPARE_WORK, _TERM_OVERHEAD = 200_000, 1000
 
 
-def spread_out(guesses: Guesses, given: np.ndarray, random: np.random.Generator) -> Trial:
+def spread_out(guesses: Guesses, given: np.ndarray, random: np.random.Generator) -> Attempt:
     work = 1 + sum(term.count + _TERM_OVERHEAD for term in guesses.density.terms)
     spare, reach = min(_SPARE_WORK // work, _MOST_REDRAWS), np.where(guesses.whole, 1, _REACH)
     trial = guesses.trial(given, reach * random.uniform(-1, 1, len(reach)))
@@ -29,11 +29,11 @@ def spread_out(guesses: Guesses, given: np.ndarray, random: np.random.Generator)
     return _across_ranges(guesses, trial) if spare and _fits_badly(trial) else trial
 
 
-def _fits_badly(trial: Trial) -> bool:
+def _fits_badly(trial: Attempt) -> bool:
     return trial.score < POOR * int(np.count_nonzero(trial.terms))
 
 
-def _rearranged(guesses: Guesses, trial: Trial) -> Trial:
+def _rearranged(guesses: Guesses, trial: Attempt) -> Attempt:
     """Put the noise in order, or move it to one side, if that breaks far fewer rules.
 
     Cut points need the first, and long chains of increments the second.
@@ -56,7 +56,7 @@ def _rearranged(guesses: Guesses, trial: Trial) -> Trial:
     return best
 
 
-def _shrunk(guesses: Guesses, trial: Trial, central: Trial) -> Trial:
+def _shrunk(guesses: Guesses, trial: Attempt, central: Attempt) -> Attempt:
     """Less noise in the cells that spoil a term, since a slope of 1 may overflow."""
     with np.errstate(over="ignore"):
         lowest, whole = central.terms + POOR - 3 * np.abs(central.terms), guesses.whole
@@ -73,7 +73,7 @@ def _shrunk(guesses: Guesses, trial: Trial, central: Trial) -> Trial:
     return trial
 
 
-def _in_first_states(guesses: Guesses, trial: Trial) -> Trial:
+def _in_first_states(guesses: Guesses, trial: Attempt) -> Attempt:
     """The last state of a chain is mostly dead, which later sightings contradict."""
     categories = cells_written([f for f in guesses.density.families if f.distribution.categorical])
     chosen = np.isin(guesses.cells, categories) & guesses.above(trial.broken)
@@ -83,7 +83,7 @@ def _in_first_states(guesses: Guesses, trial: Trial) -> Trial:
     return other if other.broken.sum() < trial.broken.sum() else trial
 
 
-def _across_ranges(guesses: Guesses, trial: Trial) -> Trial:
+def _across_ranges(guesses: Guesses, trial: Attempt) -> Attempt:
     """Move cells with a wide but finite range away from 0, in order, if that fits far better."""
     low, high = guesses.memory.low[guesses.cells], guesses.memory.high[guesses.cells]
     at = (high - low > 4) & (high - low < np.inf) & np.isnan(trial.given) & ~guesses.whole

@@ -75,7 +75,7 @@ def _binomial_sizes(density: Density) -> Collapse | None:
         "it is a Poisson count seen only through binomials",
         cells,
         rewritten(density, space, cells, terms),
-        redraw=[bind(sums.draw_counts, 80 * count, cells=cells, **shared)],
+        redraw=[bind(sums.draw_sizes, 80 * count, cells=cells, **shared)],
         clear=[Plate(log_rates, const(0.0))],
         value=[
             Plate(rates, exp(load(log_rates))),

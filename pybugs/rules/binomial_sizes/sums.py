@@ -101,7 +101,7 @@ def sum_counts(
 
 
 @routine
-def draw_counts(
+def draw_sizes(
     state: State, count: int, table: Floats, starts: Ints, rates: Cells, totals: Cells,
     origins: Cells, found: Cells, cells: Ints,
 ) -> None:  # fmt: skip

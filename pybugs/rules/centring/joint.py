@@ -20,7 +20,7 @@ from pybugs.native import Routine
 from pybugs.posterior.collapse import summed_by
 from pybugs.posterior.coordinates import Coordinates, Learner
 from pybugs.posterior.density import Density
-from pybugs.posterior.quadratic import Curve, Product, analyse
+from pybugs.posterior.quadratic import Curve, Product, quadratic_part
 from pybugs.rules.centring import transport
 from pybugs.rules.normal.precision import Precision, precision_of
 from pybugs.rules.rule import Centring
@@ -30,7 +30,7 @@ _STEP = 1e-3  # of the differences that give a curve's slope and curvature
 
 
 def _centre_jointly(density: Density, coordinates: Coordinates) -> Learner | None:
-    found, memory = analyse(density, curves=True), density.space.memory
+    found, memory = quadratic_part(density, curves=True), density.space.memory
     curves = found.curves
     summands = sum(curve.count * len(curve.form) ** 2 / 2 for curve in curves)
     if not 0 < summands < thresholds.MOST_TABLE_ENTRIES:

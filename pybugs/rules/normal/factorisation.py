@@ -106,7 +106,7 @@ def from_noise(size: int, starts: Ints, rows: Ints, factor: Cells, x: Cells) -> 
 
 
 @routine
-def integrate(
+def integrate_normals(
     state: State, weights: Cells, weight_count: int, weight_starts: Ints, entries: Ints,
     amounts: Floats, size: int, starts: Ints, rows: Ints, updates: Ints, factor: Cells,
     diagonal: Cells, strain: Cells,

@@ -14,13 +14,13 @@ from pybugs.algebra.steps import Plate, Share
 from pybugs.kernels.program import bind
 from pybugs.posterior.collapse import Collapse, rewritten
 from pybugs.posterior.density import Density
-from pybugs.posterior.quadratic import analyse
+from pybugs.posterior.quadratic import quadratic_part
 from pybugs.rules.normal import factorisation
 from pybugs.rules.normal.precision import precision_of
 
 
 def joint_normals(density: Density) -> Collapse | None:
-    found, memory = analyse(density), density.space.memory
+    found, memory = quadratic_part(density), density.space.memory
     if not found.products or not (matrix := precision_of(memory, found.cells, found.products)):
         return None
     size, starts, rows, updates = len(found.cells), matrix.starts, matrix.rows, matrix.updates
@@ -42,7 +42,16 @@ def joint_normals(density: Density) -> Collapse | None:
         rewritten(density, density.space, found.cells, [*found.others, *shares]),
         redraw=[bind(factorisation.draw_normals, 90 * size + 6 * len(rows), **drawn)],
         clear=[Plate(weights, const(0.0))],
-        value=[bind(factorisation.integrate, work, rows=rows, diagonal=x, strain=strain, **shared)],
+        value=[
+            bind(
+                factorisation.integrate_normals,
+                work,
+                rows=rows,
+                diagonal=x,
+                strain=strain,
+                **shared,
+            )
+        ],
         slopes=[bind(factorisation.differentiate, 1.5 * work, update_count=len(updates), **shared)],
         checks=strain,
         log_constant=size * LOG_ROOT_TWO_PI,

@@ -21,7 +21,7 @@ from pybugs.algebra.traverse import (
 )
 from pybugs.rules.selection.roles import Misfit, Role, at_plain_values
 
-Form = dict[Expr, Expr]  # what multiplies each load of coefficients
+Multipliers = dict[Expr, Expr]  # what multiplies each load of coefficients
 Columns = dict[tuple[Expr, frozenset[Expr]], np.ndarray]  # by load and the factors of its gate
 _FAR = 20.0  # a predictor this large in size would trip any guard that can be tripped
 _U = variable(Range())
@@ -74,7 +74,7 @@ def regression_of(term: Term, coefficients: Role, indicators: Role) -> Regressio
     return found
 
 
-def _forms(root: Expr, coefficients: Role) -> dict[Expr, Form]:
+def _forms(root: Expr, coefficients: Role) -> dict[Expr, Multipliers]:
     """For each part that reads coefficients, its form; an empty one if it is not affine in them."""
     found = Expansions(root, coefficients.leaves(root), affine=True)
     return {
@@ -84,7 +84,7 @@ def _forms(root: Expr, coefficients: Role) -> dict[Expr, Form]:
 
 
 def _outline(
-    root: Expr, forms: dict[Expr, Form], coefficients: Role, indicators: Role
+    root: Expr, forms: dict[Expr, Multipliers], coefficients: Role, indicators: Role
 ) -> tuple[Expr, dict[Expr, Expr]]:
     """The expression with a variable for each affine part, and the part that each stands for."""
     names: dict[Expr, Expr] = {}
@@ -110,7 +110,7 @@ def _outline(
     return named(root), {name: part for part, name in names.items()}
 
 
-def _columns(form: Form, coefficients: Role, count: int) -> Columns:
+def _columns(form: Multipliers, coefficients: Role, count: int) -> Columns:
     split = {leaf: split_constant(multiplier) for leaf, multiplier in form.items()}
     return {
         (leaf, frozenset(factors)): weight * (coefficients.by_row(leaf, count) >= 0)

@@ -13,13 +13,15 @@ def _selection(moves: str, method: str, density: Density, context: Context) -> l
     if not len(density.two_valued()):
         return []
     # Imported late, since most models need not load them.
-    from pybugs.rules.selection.sampler import Sampler
+    from pybugs.rules.selection.sampler import SelectionSampler
     from pybugs.rules.selection.structure import find_structures
     from pybugs.rules.selection.tuner import SelectionTuner
 
     if not (structures := find_structures(density)):
         return []
-    samplers = [Sampler(one, context.linker, climbs=moves == "paper") for one in structures]
+    samplers = [
+        SelectionSampler(one, context.linker, climbs=moves == "paper") for one in structures
+    ]
     refresh = density.space.schedule(density.stored())
     items = [*refresh, *samplers[0].items]
     for before, sampler in itertools.pairwise(samplers):

@@ -38,7 +38,7 @@ class _Sums:
         return [Plate(cells, const(self.memory.value[cells])), *loops] if len(cells) else []
 
 
-class Sampler:
+class SelectionSampler:
     """`places` has the cells of each entry of the layout."""
 
     def __init__(self, structure: Structure, linker: Linker, climbs: bool) -> None:
@@ -168,7 +168,7 @@ class Sampler:
             layout.SIDES: structure.prior.sides,
             layout.PARTNERS: _partners(structure, children[starts[:-1]]),
         }
-        return layout.packed(numbers | {e: own[0] for e, own in self.places.items()}, lists)
+        return layout.table_of(numbers | {e: own[0] for e, own in self.places.items()}, lists)
 
 
 def _partners(structure: Structure, columns: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ from pybugs.rules.rule import Tuner
 from pybugs.rules.selection.routines import layout
 from pybugs.rules.selection.routines.jumps import peak
 from pybugs.rules.selection.routines.search import pair_gains
-from pybugs.rules.selection.sampler import Sampler
+from pybugs.rules.selection.sampler import SelectionSampler
 
 # Shares of cluster, partner and swap moves; single flips make up the rest.
 _MIXES = {"clusters": (0.6, 0.15, 0.1), "paper": (1.0, 0.0, 0.0), "flips": (0.0, 0.0, 0.0)}
@@ -24,7 +24,7 @@ _VANISHING = 1e-8  # of a prior's precision: enough for the likelihood to have a
 class SelectionTuner(Tuner):
     """Nothing here changes an unknown, and any fixed choice of its leaves the posterior exact."""
 
-    def __init__(self, samplers: list[Sampler], moves: str) -> None:
+    def __init__(self, samplers: list[SelectionSampler], moves: str) -> None:
         self.watched = np.zeros(0, np.int64)
         self._lessons = [_Lessons(sampler, moves) for sampler in samplers]
 
@@ -36,7 +36,7 @@ class SelectionTuner(Tuner):
 class _Lessons:
     """What one regression's sampler learns from the sums that it keeps during a window."""
 
-    def __init__(self, sampler: Sampler, moves: str) -> None:
+    def __init__(self, sampler: SelectionSampler, moves: str) -> None:
         self.sampler, self.moves, self.places = sampler, moves, sampler.places
         self.indicators = sampler.structure.indicators.cells
         self.lows = sampler.memory.low[self.indicators]

@@ -10,7 +10,6 @@ import math
 from pybugs.native import ADAPTING, WORK, Floats, Ints, Program, State, routine, run, shift
 from pybugs.native.random import exponential, normal, uniform
 from pybugs.rules.selection.routines.gaussian import (
-    dot,
     draw_integrated,
     draw_point,
     fetch_point,
@@ -18,7 +17,7 @@ from pybugs.rules.selection.routines.gaussian import (
     keep_point,
     log_proposal,
     predict,
-    project,
+    project_pulls,
     take_up,
     weighted_dot,
 )
@@ -44,6 +43,7 @@ from pybugs.rules.selection.routines.layout import (
 )
 from pybugs.rules.selection.routines.moves import flip
 from pybugs.rules.selection.routines.search import search
+from pybugs.rules.smooth.nuts import dot
 
 _WANTED_ACCEPTANCE = 0.45
 _ADAPTATION_RATE = 0.02
@@ -71,7 +71,7 @@ def _tighten(state: State, at: Ints, design: Floats, extra: float) -> None:
         pulls[i] = state[at[PULLS] + i] + precision * state[at[KEPT_PREDICTOR] + i]
         if extra:
             pulls[i] += math.sqrt(precision) * normal(state)
-    project(state, at, design, pulls)
+    project_pulls(state, at, design, pulls)
     state[WORK] += 500 + 30 * at[ROWS]
 
 

@@ -41,18 +41,11 @@ from pybugs.rules.selection.routines.layout import (
     WEIGHTS,
 )
 from pybugs.rules.selection.routines.moves import read_model
+from pybugs.rules.smooth.nuts import dot
 
 RIDGE = 1 + 1e-14  # on the diagonal: rounding must not make duplicate columns singular
 _HEAVY_SHARE = 0.1  # of proposals are Student's t, so that no tail can trap the chain
 _HALF_DEGREES = 2.0
-
-
-@routine
-def dot(a: Floats, b: Cells, count: int) -> float:
-    total = 0.0
-    for i in range(count):
-        total += a[i] * b[i]
-    return total
 
 
 @routine
@@ -64,7 +57,7 @@ def weighted_dot(a: Floats, b: Floats, weights: Cells, count: int) -> float:
 
 
 @routine
-def project(state: State, at: Ints, design: Floats, pulls: Cells) -> None:
+def project_pulls(state: State, at: Ints, design: Floats, pulls: Cells) -> None:
     for k in range(at[COEFFICIENTS]):
         state[at[PROJECTIONS] + k] = dot(shift(design, k * at[ROWS]), pulls, at[ROWS])
     state[WORK] += 1.5 * at[ROWS] * at[COEFFICIENTS]
@@ -90,7 +83,7 @@ def take_up(state: State, at: Ints, design: Floats) -> None:
                 state[at[GRAM] + k * size + other] = state[at[GRAM] + other * size + k] = value
         state[WORK] += rows * size * size / 2
     state[at[GRAM_SCALE]] = scale
-    project(state, at, design, shift(state, at[PULLS]))
+    project_pulls(state, at, design, shift(state, at[PULLS]))
     for v in range(at[LIVE], at[VARIANTS]):
         precision, linear = state[at[PRECISIONS] + v], state[at[LINEARS] + v]
         state[at[BONUSES] + v] = 0.5 * (linear * linear / precision - math.log(precision))

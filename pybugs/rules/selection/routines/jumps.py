@@ -7,7 +7,6 @@ from pybugs.native import WORK, Floats, Ints, Program, State, routine, run, shif
 from pybugs.native.random import exponential, uniform
 from pybugs.rules.selection.routines.gaussian import (
     RIDGE,
-    dot,
     draw_point,
     fetch_point,
     fit_surrogate,
@@ -39,7 +38,8 @@ from pybugs.rules.selection.routines.layout import (
     STEP,
     TALLY,
 )
-from pybugs.rules.selection.routines.moves import flip, propose
+from pybugs.rules.selection.routines.moves import choose_members, flip
+from pybugs.rules.smooth.nuts import dot
 
 _MOST_STEPS = 60  # of Newton's method, halvings included
 _SMALLEST_BATCH = 4.0  # a batch first fits the present model, which one jump would not repay
@@ -146,7 +146,7 @@ def jumps(
     for jump in range(int(batch) + 1):
         count, gain = 0, 0.0
         if jump:
-            count = propose(state, at)
+            count = choose_members(state, at)
             if count == 0:
                 continue
             gain = state[at[BALANCE]] + flip(state, at, count)

@@ -123,7 +123,7 @@ def own_cells(
     return {entry: size for size, entries in by_size for entry in entries}
 
 
-def packed(numbers: Mapping[int, Any], lists: Mapping[int, np.ndarray]) -> np.ndarray:
+def table_of(numbers: Mapping[int, Any], lists: Mapping[int, np.ndarray]) -> np.ndarray:
     """The table: every entry, followed by the lists."""
     starts = _ENTRIES + np.cumsum([0, *(values.size for values in lists.values())])
     entries = {**numbers, **dict(zip(lists, starts))}

@@ -99,7 +99,7 @@ def _grow_cluster(state: State, at: Ints) -> int:
 
 
 @routine
-def propose(state: State, at: Ints) -> int:
+def choose_members(state: State, at: Ints) -> int:
     """Choose the members of a move, and say how many; none means staying.
 
     The kind of move is random because a fixed order of kinds would not be reversible.

@@ -31,7 +31,7 @@ from pybugs.rules.selection.routines.layout import (
     SCRATCH,
     SWEPT,
 )
-from pybugs.rules.selection.routines.moves import flip, propose
+from pybugs.rules.selection.routines.moves import choose_members, flip
 
 _MOVE_COST = 700
 
@@ -124,7 +124,7 @@ def search(state: State, at: Ints, joint_prior: Program) -> None:
     _build(state, at)
     prior = run(state, joint_prior)
     for _ in range(int(state[at[MOVES]])):
-        count = propose(state, at)
+        count = choose_members(state, at)
         if count == 0:
             continue
         gain = state[at[BALANCE]] + flip(state, at, count)

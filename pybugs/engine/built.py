@@ -50,7 +50,7 @@ class Recipe:
         return replace(self, data=self.data | data)
 
 
-class Compiled:
+class BuiltModel:
     def __init__(self, recipe: Recipe) -> None:
         began = time.perf_counter()
         self.recipe, self.text = recipe, _parsed(recipe.source)
@@ -64,7 +64,7 @@ class Compiled:
     @classmethod
     def from_recipe(cls, recipe: Recipe) -> Self:
         built = cls.__new__(cls)
-        Compiled.__init__(built, recipe)
+        BuiltModel.__init__(built, recipe)
         return built
 
     def __reduce__(self) -> tuple[Any, ...]:
