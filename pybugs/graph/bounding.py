@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,14 +12,12 @@ from pybugs.algebra.tensor import Tensor, concatenate
 from pybugs.algebra.traverse import evaluate
 from pybugs.errors import BugsError
 from pybugs.graph.family import Family
+from pybugs.graph.graph import Graph
 from pybugs.graph.scope import Scope
 from pybugs.library.distribution import UNBOUNDED, Bounds
 from pybugs.library.function import broadcast, conform, with_rank
 from pybugs.library.relations import INTERVAL
 from pybugs.syntax import Node
-
-if TYPE_CHECKING:
-    from pybugs.graph.graph import Graph
 
 
 def _bounds(scope: Scope, family: Family, kinds: str) -> Bounds:

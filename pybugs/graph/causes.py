@@ -11,8 +11,7 @@ from pybugs.algebra.memory import KNOWN
 from pybugs.algebra.traverse import evaluate
 from pybugs.algebra.workspace import Workspace
 from pybugs.errors import BugsError
-from pybugs.graph.graph import Graph
-from pybugs.graph.placing import Placed
+from pybugs.graph.graph import Graph, Placed
 from pybugs.graph.variables import Frame
 from pybugs.library import FUNCTIONS
 from pybugs.syntax import Apply, Name, Node, Number

@@ -9,13 +9,23 @@ import numpy as np
 from pybugs.algebra.links import Links
 from pybugs.algebra.memory import Memory
 from pybugs.algebra.ragged import groups_of
+from pybugs.algebra.tensor import Tensor
 from pybugs.algebra.workspace import Workspace
 from pybugs.errors import BugsError, suggestion
 from pybugs.graph.family import Family
-from pybugs.graph.placing import Placed
 from pybugs.graph.scope import Scope
 from pybugs.graph.variables import Frame, Variable
-from pybugs.syntax import names_in, parse_name
+from pybugs.syntax import Statement, names_in, parse_name
+
+
+@dataclass(frozen=True)
+class Placed:
+    """A statement with its rows and the cells on its left."""
+
+    statement: Statement
+    frame: Frame
+    layout: Tensor
+    cells: np.ndarray
 
 
 @dataclass

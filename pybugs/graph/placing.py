@@ -7,7 +7,6 @@ one, those that they read first. Variables that read one another are settled tog
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 import networkx as nx
 import numpy as np
@@ -20,21 +19,11 @@ from pybugs.algebra.tensor import MAX_ELEMENTS, Tensor
 from pybugs.errors import BugsError
 from pybugs.graph import relating
 from pybugs.graph.evaluation import run_on
+from pybugs.graph.graph import Placed
 from pybugs.graph.scope import Elements, Pending, Scope
 from pybugs.graph.variables import Frame, Variable
 from pybugs.library.function import conform
 from pybugs.syntax import Apply, Name, Node, Statement, names_in
-
-
-@dataclass(frozen=True)
-class Placed:
-    """A statement with its rows and the cells on its left."""
-
-    statement: Statement
-    frame: Frame
-    layout: Tensor
-    cells: np.ndarray
-
 
 _Chosen = tuple[Statement, Frame, Elements]
 

@@ -1,7 +1,6 @@
 """The right side of `~`: which distribution it names, and what its bounds mean."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from pybugs.algebra.tensor import Tensor
 from pybugs.errors import BugsError, suggestion
 from pybugs.graph.bounding import cell_constraints, censored, truncated
 from pybugs.graph.family import Family, argument
+from pybugs.graph.graph import Graph, Placed
 from pybugs.graph.scope import FORMS, Scope
 from pybugs.graph.variables import Frame, counted
 from pybugs.library import DISTRIBUTIONS, FUNCTIONS, Distribution, ShapeError
@@ -18,10 +18,6 @@ from pybugs.library.distribution import reading_for
 from pybugs.library.function import broadcast, conform, expect, with_rank
 from pybugs.library.refused import refusal
 from pybugs.syntax import Apply, Statement
-
-if TYPE_CHECKING:
-    from pybugs.graph.graph import Graph
-    from pybugs.graph.placing import Placed
 
 
 def readings_of(statement: Statement) -> list[Distribution]:
