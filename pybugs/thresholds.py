@@ -74,3 +74,22 @@ MOST_REPEATS = 25  # sweeps for a draw; if more are needed, the user should see 
 MOST_REPEATED_WORK = 3e6  # for a draw: a thousand then take a third of a second
 FORGETTING = 8  # autocorrelation times that a chain below a cut runs, which leaves e⁻¹⁶ of its past
 MOST_INNER_SWEEPS = 2000  # below a cut, for each draw above it
+
+# The search for modes.
+FEWEST_TO_SEARCH = 100  # sweeps of warm-up; whoever asks for fewer wants no warm-up to speak of
+SEARCH_SWEEPS = 600  # the search may do the work of so many: 15% of a default run of four chains
+SEARCH_WORK = 4e7  # it may always do this much, which is a small part of starting Python
+RUGGED_SEARCH_WORK = 2e9  # about a second, once there are signs of several modes
+IDLE_ROUNDS = (
+    4  # without news end such a search; they miss 1 in 50 of basins that hold 4% of starts
+)
+MOST_SEARCHES = 3  # each begins where the last one led the chains
+MOST_DISCRETE_SEARCHED = 8  # cells; they have no gradient, so each adds much to every climb
+MOST_FOR_COVARIANCE = 48  # dimensions; beyond, importance sampling fails and the algebra is costly
+MOST_REGIONS = 64  # each adds to the cost of every jump
+MOST_VISITS = 4  # each costs a third of a chain's warm-up
+NEGLIGIBLE = 10.0  # a log ratio of masses: the lighter would get one of 20,000 draws
+NOTABLE = 6.0  # a log ratio of guessed masses, within which a new peak prolongs the search
+GUESS_ERROR = 0.8  # of a guessed log mass, for each dimension; the worst seen, with t tails
+WORTH_JUMPS = 3e-4  # a share of the mass that a default run would draw about once
+WORTH_FULL_EFFORT = 3e-3  # a share that can move the ends of a 95% interval

@@ -7,6 +7,7 @@ import numpy as np
 
 from pybugs.algebra.ragged import join
 from pybugs.engine.chains import NOTHING, Chains, Position
+from pybugs.engine.findings import Findings
 from pybugs.engine.warmup import warm_up
 from pybugs.native import WORK
 from pybugs.plan.plan import Plan, Sweep
@@ -20,6 +21,7 @@ class Ensemble:
     plan: Plan
     sweep: Sweep
     chains: Chains
+    findings: Findings = field(default_factory=Findings)  # of warm-up's search for modes
     cells: np.ndarray = field(default_factory=lambda: join([]))  # the columns of a draw
     _output: np.ndarray = field(default_factory=lambda: NOTHING)
 
@@ -31,10 +33,10 @@ class Ensemble:
         for chain, start in zip(chains.all, starts, strict=True):
             chain.fit_to(plan.memory)
             chain.state[plan.posterior.cells] = start
-        sweep = warm_up(plan, chains, SAMPLERS[sampler], sweeps)
+        sweep, findings = warm_up(plan, chains, SAMPLERS[sampler], sweeps)
         for chain in chains.all:
             chain.state[WORK] = 0
-        return cls(plan, sweep, chains)
+        return cls(plan, sweep, chains, findings)
 
     def watch(self, cells: np.ndarray) -> None:
         self.cells, self._output = cells, self.plan.output(self.sweep, cells)

@@ -101,6 +101,7 @@ class Runner:
                 plan, chains, starts, settings.sampler, settings.warmup
             )
         record.layout, record.release = layout_of(plan, self.ensemble.sweep), __version__
+        record.findings = self.ensemble.findings
         if not record.length:
             self._expect_moves()
 

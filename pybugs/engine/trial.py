@@ -1,5 +1,6 @@
 """Tuning one sweep in every chain, and then measuring it while it is frozen."""
 
+import copy
 from dataclasses import dataclass
 from functools import partial
 
@@ -8,7 +9,7 @@ import numpy as np
 from pybugs import thresholds
 from pybugs.algebra.ragged import join
 from pybugs.engine.chains import Chain, Chains
-from pybugs.native import ADAPTING, HEADER, WORK, run
+from pybugs.native import ADAPTING, WORK, run
 from pybugs.plan.plan import Plan, Sweep
 from pybugs.rules.rule import Trouble
 
@@ -43,40 +44,52 @@ class Tuning:
 
     def __init__(
         self, plan: Plan, chains: Chains, sweep: Sweep, steps: int, judged: np.ndarray,
-        work: float = 0,
+        work: float = 0, kept: np.ndarray | None = None,
     ) -> None:  # fmt: skip
-        self.memory, self.chains, self.sweep, self.judged = plan.memory, chains, sweep, judged
-        self.watched = join([tuner.watched for tuner in sweep.tuners])
+        """`draws` will hold the cells `kept`, from each chain's latest window."""
+        self.memory, self.sweep, self.judged = plan.memory, sweep, judged
+        watched = [tuner.watched for tuner in sweep.tuners]
+        self.watched = join(watched if kept is None else [*watched, kept])
         self.watch, self.judge = plan.output(sweep, self.watched), plan.output(sweep, judged)
         plan.linker.link()
         self.steps, self.work = steps, work
         self.windows = [round(share * steps) for share in _WINDOWS]
-        self.thin = dict.fromkeys(chains.all, 1)
+        self._take(chains)
+
+    def _take(self, chains: Chains) -> None:
+        self.chains, self.thin = chains, dict.fromkeys(chains.all, 1)
+        self.draws: dict[Chain, np.ndarray] = {}
+        self.sweep_work, self._begun, self._hopeless = 1.0, False, False
+
+    def of_other(self, chains: Chains) -> Tuning:
+        other = copy.copy(self)
+        other._take(chains)
+        return other
 
     @property
     def _states(self) -> list[np.ndarray]:
         return [chain.state for chain in self.chains.all]
 
-    def trial(self, patient: bool) -> Trial:
-        """Unless `patient`, give up after the early windows if most chains find it hopeless."""
-        if not all(self.chains.each(self._begin)):
+    def start(self) -> bool:
+        """Go through the early windows. Says whether the sweep is sound in most chains."""
+        self._begun = all(self.chains.each(self._begin))
+        if self._begun:
+            works, hopeless = zip(*self.chains.each(partial(self._tune, range(_EARLY_WINDOWS))))
+            self.sweep_work, self._hopeless = (
+                float(np.median(works)),
+                2 * sum(hopeless) >= len(works),
+            )
+        return self._begun and 2 * sum(map(self._is_accurate, self._states)) >= len(self._states)
+
+    def finish(self, patient: bool) -> Trial:
+        """Unless `patient`, give up if most chains found the early windows hopeless."""
+        if not self._begun:
             return Trial(self.sweep, self._states, Trouble.UNSOUND)
-        works, hopeless = zip(*self.chains.each(partial(self._tune, range(_EARLY_WINDOWS))))
-        if self.steps >= thresholds.FEWEST_TO_JUDGE_EARLY:
-            self._leave_negligible_modes()
-            if not patient and np.mean(hopeless) >= 0.5:
-                troubles, work = Trouble.LABOURING | Trouble.SLOW, float(np.median(works))
-                return Trial(self.sweep, self._states, troubles, work=work, finished=False)
+        if self._hopeless and not patient and self.steps >= thresholds.FEWEST_TO_JUDGE_EARLY:
+            troubles = Trouble.LABOURING | Trouble.SLOW
+            return Trial(self.sweep, self._states, troubles, work=self.sweep_work, finished=False)
         self.chains.each(partial(self._tune, range(_EARLY_WINDOWS, len(_WINDOWS))))
         return self._measured()
-
-    def _leave_negligible_modes(self) -> None:
-        if len(self.sweep.tuners) == 1 and any(u.tuner and u.leave for u in self.sweep.updates):
-            masses = np.array([self.sweep.tuners[0].log_mass(state) for state in self._states])
-            margin = 12 + 3 * len(self.watched) ** 0.5
-            for state, mass in zip(self._states, masses):
-                if mass < masses.max() - margin:
-                    state[HEADER:] = self._states[int(np.argmax(masses))][HEADER:]
 
     def _begin(self, chain: Chain) -> bool:
         chain.fit_to(self.memory)
@@ -90,7 +103,7 @@ class Tuning:
     def _tune(self, windows: range, chain: Chain) -> tuple[float, bool]:
         """Returns the work of a sweep in the last of the windows, and whether it was hopeless."""
         state, tuners = chain.state, self.sweep.tuners
-        ends = np.cumsum([len(tuner.watched) for tuner in tuners])
+        ends = np.cumsum([len(tuner.watched) for tuner in tuners], dtype=np.int64)
         for number in windows:
             length, thin = self.windows[number], self.thin[chain]
             step, state[WORK] = thin * (1 + length * len(self.watched) // _MOST_RECORDED), 0
@@ -99,7 +112,8 @@ class Tuning:
             work = (state[WORK] + 1) / (rows * step)
             hopeless = any(tuner.is_hopeless(state) for tuner in tuners)
             self.thin[chain] = int(np.clip(self.work / work, 1, _MOST_THINNED))
-            for tuner, own in zip(tuners, np.split(trace, ends, axis=1)):
+            *traces, self.draws[chain] = np.split(trace, ends, axis=1)
+            for tuner, own in zip(tuners, traces):
                 tuner.adapt(state, own, len(self.windows) - 1 - number)
         return work, hopeless
 
@@ -132,6 +146,16 @@ class Tuning:
     def _is_accurate(self, state: np.ndarray) -> bool:
         sound = all(tuner.is_sound(state) for tuner in self.sweep.tuners)
         return sound and bool((state[self.sweep.checks] < 1).all())
+
+
+def unknowns_of(plan: Plan, sweep: Sweep, chains: Chains) -> list[np.ndarray]:
+    """Make all the unknowns of each chain current, and return them."""
+    output = plan.output(sweep, plan.posterior.cells)
+    plan.linker.link()
+    for chain in chains.all:
+        chain.fit_to(plan.memory)
+    chains.each(lambda chain: run(chain.state, output))
+    return [chain.state[plan.posterior.cells] for chain in chains.all]
 
 
 def effective_share(draws: np.ndarray, batches: int = 10) -> float:

@@ -12,16 +12,17 @@ from pybugs import thresholds
 from pybugs.algebra.ragged import join
 from pybugs.engine.chains import Chains
 from pybugs.engine.cuts import measure_inner_chains
-from pybugs.engine.trial import Trial, Tuning
-from pybugs.native import run
+from pybugs.engine.exploration import Exploration
+from pybugs.engine.findings import Findings
+from pybugs.engine.trial import Trial, Tuning, unknowns_of
 from pybugs.plan.plan import Plan, Sweep
 from pybugs.plan.strategy import Fallback, Policy, Strategy
 
 
-def warm_up(plan: Plan, chains: Chains, policy: Policy, sweeps: int) -> Sweep:
+def warm_up(plan: Plan, chains: Chains, policy: Policy, sweeps: int) -> tuple[Sweep, Findings]:
     """Choose and tune a sweep for chains whose unknowns have their starting values."""
     contest = _Contest(plan, chains, policy, sweeps)
-    best = contest.improved(contest.trial(policy.strategy, patient=False))
+    best = contest.improved(contest.first_trial())
     if not best.finished:
         contest.go_on_from(best)
         best = contest.improved(contest.trial(best.sweep.strategy, patient=True))
@@ -33,7 +34,7 @@ def warm_up(plan: Plan, chains: Chains, policy: Policy, sweeps: int) -> Sweep:
     for chain in chains.all:
         chain.state[best.sweep.repeats] = max(1, repeats)
         chain.state[best.sweep.divergence_cells] = 0
-    return best.sweep
+    return best.sweep, contest.findings
 
 
 class _Contest:
@@ -41,15 +42,51 @@ class _Contest:
         self.plan, self.chains, self.policy, self.sweeps = plan, chains, policy, sweeps
         self.cells, self.judged = plan.posterior.cells, _judged(plan, plan.sweep(policy.strategy))
         self.starts = [chain.state[self.cells] for chain in chains.all]
+        self.findings = Findings()
         self._rivals: dict[Strategy, Trial] = {}
+
+    def first_trial(self) -> Trial:
+        """Of the policy's own strategy, with a search for modes after its early windows."""
+        strategy, search, given = self.policy.strategy, self.policy.search, self.starts
+        if not search or self.sweeps < thresholds.FEWEST_TO_SEARCH:
+            return self.trial(strategy, patient=False)
+        kept = strategy
+        for _ in range(thresholds.MOST_SEARCHES):
+            searching = self.plan.sweep(strategy.then_instead(search))
+            if not searching.explorer:
+                reasons = (update.why for update in self.plan.search_updates(self.policy))
+                self.findings = Findings(f"None: {next(reasons, 'nothing is sampled')}")
+                break
+            tuning = self._tuning(strategy, kept=searching.explorer.watched)
+            if not tuning.start():  # the search needs a density that it can trust
+                best = self.improved(tuning.finish(patient=False))
+                self.go_on_from(best)
+                self._rivals.clear()
+                kept = strategy = best.sweep.strategy
+                continue
+            survey, self.findings = Exploration(self.plan, searching, tuning).survey(given)
+            kept = searching.strategy if survey.moves else strategy
+            if not survey.stranded:
+                tuning.sweep = self.plan.sweep(kept)  # it has the same tuners
+                return tuning.finish(patient=False)
+            self._note_places(searching)
+            if len(survey.stranded) < len(self.starts):  # else the search began in the wrong place
+                break
+        return self.trial(kept, patient=False)
 
     def trial(self, strategy: Strategy, patient: bool, work: float = 0) -> Trial:
         """A sweep without tuners is repeated until each step of its trial has done that `work`."""
+        tuning = self._tuning(strategy, 0 if self.plan.sweep(strategy).tuners else work)
+        tuning.start()
+        return tuning.finish(patient)
+
+    def _tuning(
+        self, strategy: Strategy, work: float = 0, kept: np.ndarray | None = None
+    ) -> Tuning:
         for chain, start in zip(self.chains.all, self.starts):
             chain.state[self.cells] = start
         sweep = self.plan.sweep(strategy)
-        work = 0 if sweep.tuners else work
-        return Tuning(self.plan, self.chains, sweep, self.sweeps, self.judged, work).trial(patient)
+        return Tuning(self.plan, self.chains, sweep, self.sweeps, self.judged, work, kept)
 
     def adopt(self, states: Sequence[np.ndarray]) -> None:
         for chain, state in zip(self.chains.all, states):
@@ -77,12 +114,12 @@ class _Contest:
 
     def go_on_from(self, trial: Trial) -> None:
         """Later trials begin where this one ended, and leave its states as they are."""
-        output = self.plan.output(trial.sweep, self.cells)
-        self.plan.linker.link()
         self.adopt([state.copy() for state in trial.states])
         if trial.sound:
-            self.chains.each(lambda chain: run(chain.state, output))
-            self.starts = [chain.state[self.cells] for chain in self.chains.all]
+            self._note_places(trial.sweep)
+
+    def _note_places(self, sweep: Sweep) -> None:
+        self.starts = unknowns_of(self.plan, sweep, self.chains)
 
 
 def _judged(plan: Plan, sweep: Sweep) -> np.ndarray:

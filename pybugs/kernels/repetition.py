@@ -2,12 +2,20 @@
 
 import numpy as np
 
-from pybugs.native import Cells, Floats, Ints, Program, State, routine, run, shift
+from pybugs.native import ADAPTING, Cells, Floats, Ints, Program, State, routine, run, shift
+from pybugs.native.random import uniform
 
 
 @routine
 def repeat(state: State, program: Program, times: Cells) -> None:
     for _ in range(int(times[0])):
+        run(state, program)
+
+
+@routine
+def occasionally(state: State, program: Program, chance: Cells) -> None:
+    """Never while samplers are tuning, so that each learns the place where its chain is."""
+    if not state[ADAPTING] and uniform(state) < chance[0]:
         run(state, program)
 
 

@@ -6,9 +6,8 @@ import numpy as np
 
 from pybugs.algebra.ragged import join
 from pybugs.kernels.program import Item
-from pybugs.posterior.density import Density
-from pybugs.rules.reduction import reduce
-from pybugs.rules.rule import Context, Moving, Rewriting, Update
+from pybugs.rules.context import Context, Moving
+from pybugs.rules.rule import Rewriting, Update
 
 
 @dataclass(frozen=True)
@@ -39,8 +38,9 @@ class Pass:
         return [item for update in self.updates for item in update.leave]
 
 
-def plan_pass(density: Density, context: Context) -> Pass:
-    rewritten = reduce(density, context.of(Rewriting))
+def plan_pass(context: Context) -> Pass:
+    shared = context.shared
+    rewritten = context.reduced(shared.density, Rewriting)
     density, updates = rewritten.density, list[Update]()
     for rule in context.of(Moving):
         if len(density.cells) and (own := rule.claim(density, context)):
@@ -48,4 +48,5 @@ def plan_pass(density: Density, context: Context) -> Pass:
             density, context.crowded = density.without(taken), True
             context.fired.add(rule.name)
             updates += own
+            shared.bridged = join([shared.bridged, *(u.cells for u in own if u.bridges)])
     return Pass([*updates, *rewritten.redraws()], frozenset(context.fired | rewritten.fired))

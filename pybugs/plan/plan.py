@@ -9,13 +9,14 @@ from pybugs.algebra.ragged import join
 from pybugs.algebra.steps import cells_read
 from pybugs.algebra.workspace import Workspace
 from pybugs.kernels.program import Item, Linker, bind
-from pybugs.kernels.repetition import repeat
+from pybugs.kernels.repetition import occasionally, repeat
 from pybugs.plan.cuts import InnerChain, inner_chain
 from pybugs.plan.passes import Pass, plan_pass
 from pybugs.plan.registry import SINGLE_MOVES
-from pybugs.plan.strategy import Strategy
+from pybugs.plan.strategy import Policy, Strategy
 from pybugs.posterior.posterior import Posterior
-from pybugs.rules.rule import AnyRule, Context, Tuner, Update
+from pybugs.rules.context import AnyRule, Context, Shared
+from pybugs.rules.rule import Explorer, Tuner, Update
 
 
 @dataclass(frozen=True)
@@ -30,10 +31,16 @@ class Sweep:
     repeats: int  # a cell: how often the program makes its updates
     inner: list[InnerChain]
     earlier_divergences: int  # a cell: how many there were before the chain took up this sweep
+    search: Pass | None  # the one with an explorer
+    excursion: np.ndarray  # a program that makes that pass once
 
     @property
     def tuners(self) -> list[Tuner]:
         return [update.tuner for update in self.updates if update.tuner]
+
+    @property
+    def explorer(self) -> Explorer | None:
+        return self.search.updates[0].explorer if self.search else None
 
     @property
     def checks(self) -> list[int]:
@@ -58,6 +65,7 @@ class Plan:
         self.stages = posterior.stages(replace(posterior.density, space=space, families=families))
         self._definitions = Workspace(self.memory, list(posterior.space.steps))
         self._definitions.steps += [f.on(self._definitions).draw() for f in posterior.forward]
+        self._shared = [Shared(stage.density) for stage in self.stages]
         self._sweeps: dict[Strategy, Sweep] = {}
         self._passes: dict[tuple[int, tuple[AnyRule, ...]], Pass] = {}
 
@@ -74,9 +82,9 @@ class Plan:
     def _pass(self, number: int, rules: tuple[AnyRule, ...]) -> Pass:
         """Strategies that have a pass in common share its cells, and so what it has learnt."""
         if (number, rules) not in self._passes:
-            stage = self.stages[number]
-            context = Context(rules, self.linker, crowded=bool(stage.cuts))
-            self._passes[number, rules] = plan_pass(stage.density, context)
+            below_cut = bool(self.stages[number].cuts)
+            context = Context(rules, self.linker, self._shared[number], crowded=below_cut)
+            self._passes[number, rules] = plan_pass(context)
         return self._passes[number, rules]
 
     def _cell(self, value: float) -> int:
@@ -84,18 +92,24 @@ class Plan:
 
     def _build(self, strategy: Strategy) -> Sweep:
         updates, fired, enter, items, inner = [], [], [], [], []
+        search, excursion = None, self.linker.program([])
         for number, stage in enumerate(self.stages):
             first, *later = passes = [self._pass(number, rules) for rules in strategy.passes]
             own = first.sweep
-            for other in later:
-                own += [*first.leave, *other.enter, *other.sweep, *other.leave, *first.enter]
+            for other in (other for other in later if other.sweep):
+                detour = [*first.leave, *other.enter, *other.sweep, *other.leave, *first.enter]
+                if (chance := other.updates[0].chance) is not None:
+                    search, excursion = other, self.linker.program(detour)
+                    detour = [bind(occasionally, program=excursion, chance=chance)]
+                own += detour
             is_last = stage is self.stages[-1]
             if not is_last or stage.cuts:  # the next stage, or a restart, reads what these leave
                 own += first.leave
             updates += [
                 u if is_last and not stage.cuts else replace(u, leave=[]) for u in first.updates
             ]
-            updates += [replace(u, leave=[]) for other in later for u in other.updates if u.sweep]
+            others = (u for other in later if other is not search for u in other.updates)
+            updates += [replace(u, leave=[]) for u in others if u.sweep]
             fired += [one.fired for one in passes]
             cuts = stage.density.space.schedule(stage.cuts)
             enter += [*cuts, *first.enter]
@@ -109,7 +123,22 @@ class Plan:
             [bind(repeat, program=self.linker.program(items), times=repeats)]
         )
         entry = self.linker.program(enter)
-        return Sweep(strategy, fired, updates, entry, program, repeats, inner, earlier)
+        return Sweep(
+            strategy, fired, updates, entry, program, repeats, inner, earlier, search, excursion
+        )
+
+    def search_updates(self, policy: Policy) -> list[Update]:
+        """What warm-up will search, or why it need not."""
+        if not (policy.search and self.stages):
+            return []
+        self.sweep(searching := policy.strategy.then_instead(policy.search))
+        return [u for u in self._pass(0, searching.passes[-1]).updates if not u.leave or u.sweep]
+
+    def completion(self, sweep: Sweep, cells: np.ndarray) -> np.ndarray:
+        """The program that finds these cells from those that the sweep's explorer watches."""
+        assert sweep.search
+        steps = self._definitions.schedule(self._definitions.needed_for(cells))
+        return self.linker.program([*sweep.search.enter, *sweep.search.leave, *steps])
 
     def output(self, sweep: Sweep, cells: np.ndarray) -> np.ndarray:
         """The program that makes these cells current after a sweep, simulating where it must."""

@@ -7,15 +7,17 @@ from pybugs.rules.censoring import CENSORING
 from pybugs.rules.centring.effects import EFFECT_CENTRING
 from pybugs.rules.centring.joint import JOINT_CENTRING
 from pybugs.rules.centring.spatial import SPATIAL_CENTRING
+from pybugs.rules.context import AnyRule
 from pybugs.rules.gibbs.arrays import ARRAY_SLICES, CONJUGATE_ARRAYS
 from pybugs.rules.gibbs.conjugate import CONJUGATE_SCALARS
 from pybugs.rules.gibbs.enumeration import ENUMERATION
 from pybugs.rules.gibbs.slicing import SLICES
 from pybugs.rules.labels.rule import LABELS
 from pybugs.rules.leaves import BETA_LEAVES, DIRICHLET_LEAVES, GAMMA_LEAVES
+from pybugs.rules.modes.rule import MODE_SEARCH
 from pybugs.rules.normal.rule import NORMAL_BLOCK
 from pybugs.rules.ordering import ORDERING
-from pybugs.rules.rule import AnyRule, Trouble
+from pybugs.rules.rule import Trouble
 from pybugs.rules.selection.rule import CLUSTER_SELECTION, FLIP_SELECTION, PAPER_SELECTION
 from pybugs.rules.smooth.rule import SMOOTH_BLOCK
 from pybugs.rules.ties.rule import TIED_COUNTS, TIED_REALS
@@ -47,7 +49,7 @@ FALLBACKS = (
 
 def _automatic(selection: AnyRule) -> Policy:
     rules = (*COLLAPSES, *CENTRINGS, selection, TIED_REALS, SMOOTH_BLOCK, *GIBBS)
-    return Policy(Strategy((rules,)), FALLBACKS, repeats=True)
+    return Policy(Strategy((rules,)), FALLBACKS, repeats=True, search=MODE_SEARCH)
 
 
 SAMPLERS = {
@@ -56,7 +58,7 @@ SAMPLERS = {
     "selection-paper": _automatic(PAPER_SELECTION),
     "selection-flips": _automatic(FLIP_SELECTION),
 }
-RULES = {
+RULES = {MODE_SEARCH.name: MODE_SEARCH} | {
     rule.name: rule
     for policy in SAMPLERS.values()
     for strategy in (policy.strategy, *(one.change(policy.strategy) for one in policy.fallbacks))

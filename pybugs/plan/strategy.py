@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from pybugs.rules.rule import AnyRule, Trouble
+from pybugs.rules.context import AnyRule, Moving
+from pybugs.rules.rule import Trouble
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,10 @@ class Strategy:
         """With these taken out of the first pass."""
         kept = tuple(rule for rule in self.passes[0] if rule not in unwanted)
         return replace(self, passes=(kept, *self.passes[1:]))
+
+    def then_instead(self, rule: Moving) -> Strategy:
+        """With a further pass, in which this is the only rule of the first that moves unknowns."""
+        return self.then(*(own for own in self.passes[0] if not isinstance(own, Moving)), rule)
 
     def then(self, *rules: AnyRule) -> Strategy:
         return replace(self, passes=(*self.passes, rules))
@@ -45,3 +50,4 @@ class Policy:
     strategy: Strategy
     fallbacks: tuple[Fallback, ...] = ()
     repeats: bool = False  # whether a draw may be several sweeps
+    search: Moving | None = None  # a rule with an explorer, for a pass of its own

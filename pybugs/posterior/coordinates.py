@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from pybugs.algebra.elementary import exp, ilogit, log
+from pybugs.algebra import draws
+from pybugs.algebra.elementary import exp, floor, ilogit, log
 from pybugs.algebra.expr import BELOW_ONE, TINY, Range, const, load
-from pybugs.algebra.logic import clip, maximum, where
+from pybugs.algebra.logic import clip, maximum, require, where
 from pybugs.algebra.matrices import cholesky
 from pybugs.algebra.memory import UNKNOWN, Memory
 from pybugs.algebra.ragged import groups_of, join
@@ -108,6 +109,17 @@ class Coordinates:
             self.space.steps.append(Plate(own, value))
             self.inverse.steps.append(Plate(free, back))
             self.jacobians.append(Term(own, jacobian))
+
+    def add_counts(self, cells: np.ndarray) -> None:
+        """Each is the floor of its coordinate, which is uniform between whole numbers."""
+        if len(cells):
+            memory = self.space.memory
+            low, high = memory.low[cells], memory.high[cells]
+            free = self.replacing(cells, len(cells))
+            u = memory.read(free)
+            self.space.steps.append(Plate(cells, clip(floor(u), low, high)))
+            self.inverse.steps.append(Plate(free, load(cells) + draws.uniform()))
+            self.jacobians.append(Term(cells, require(low <= u) + require(u < high + 1)))
 
     def add_arrays(self, family: Family) -> None:
         simplex = family.distribution.geometry == "simplex"

@@ -13,7 +13,7 @@ from pybugs.posterior.inlining import Inliner
 from pybugs.thresholds import LARGEST_INLINED
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Density:
     """`space.steps` defines every computed cell, whether or not a term reads it."""
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from pybugs.engine.built import Recipe
 from pybugs.engine.chains import Position
+from pybugs.engine.findings import Findings
 from pybugs.engine.monitors import FIXED, Monitor
 from pybugs.engine.record import Record, StateLayout
 from pybugs.engine.settings import Settings
@@ -45,6 +46,7 @@ def packed(record: Record) -> tuple[str, dict[str, np.ndarray]]:
         "deviance": recipe.deviance,
         "settings": asdict(record.settings),
         "layout": record.layout and asdict(record.layout),
+        "findings": asdict(record.findings),
         "monitors": [monitor.name for monitor in record.monitors],
         "data": put("data", recipe.data),
         "observed": put("observed", record.observed),
@@ -104,6 +106,7 @@ def unpacked(text: str, arrays: Mapping[str, np.ndarray]) -> Record:
         positions=[
             built(Position, get(f"chain{at}", p)) for at, p in enumerate(header["positions"])
         ],
+        findings=Findings.from_dict(header.get("findings", {})),  # 0.1.0 did not search
         unmoved=arrays["unmoved"],
         **{key: header[key] for key in _PLAIN},
     )

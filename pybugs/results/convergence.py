@@ -1,6 +1,6 @@
 """Whether the draws of a record can be trusted, in figures and in plain words."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 
@@ -13,6 +13,7 @@ from pybugs.engine.record import DIVERGENCES, Record
 from pybugs.engine.stores import Trace
 from pybugs.results import diagnostics
 from pybugs.results.diagnostics import ESS_BULK, ESS_TAIL, FIGURES, MEAN, RHAT, SD
+from pybugs.results.modes import ModeVerdict, in_brief
 
 LARGEST_RHAT = 1.01
 FEWEST_EFFECTIVE = 400
@@ -82,14 +83,15 @@ class Assessment:
         """Whether some node is merely short of draws. The last check's `suspect` is tried first."""
         if self.record.hopeless:
             return False
-        if suspect is not None:
+        spared = self._modes.lost_causes
+        if suspect is not None and suspect[0].name not in spared:
             monitor, cell = suspect
             if unmixed(_block_figures((monitor, cell, cell + 1)), monitor.roles).any():
                 self.suspect = suspect
                 return True
         for (monitor, start, _), table in self._computed():
             on_tick()
-            if (short := unmixed(table, monitor.roles)).any():
+            if monitor.name not in spared and (short := unmixed(table, monitor.roles)).any():
                 worst = int(np.argmin(np.where(short, least_ess(table), np.inf)))
                 self.suspect = monitor, start + worst
                 return True
@@ -111,16 +113,26 @@ class Assessment:
                 table[~fixed] = np.concatenate([self._done[b] for b in self._blocks(monitor)])
         return tables
 
-    def _named(self, test: Test) -> str:
+    @cached_property
+    def _modes(self) -> ModeVerdict:
+        monitors, figures = {one.name: one for one in self.record.monitors}, {}
+        for marker in (m for mode in self.record.findings.modes for m in mode.markers):
+            if (monitor := monitors.get(marker.variable)) and len(monitor.moving):
+                # Where only other cells of the variable are monitored, one of those must do.
+                cell = int(np.argmin(abs(monitor.moving - marker.position)))
+                figures[marker] = _block_figures((monitor, cell, cell + 1))[0]
+        return ModeVerdict(self.record, figures)
+
+    def _named(self, test: Test, spared: Container[str] = ()) -> str:
         """The cells that a test picks, in brief."""
         parts = []
         for monitor, table in self.tables.items():
-            picked = monitor.listed[test(table, monitor.roles)]
+            picked = monitor.listed[test(table, monitor.roles) & (monitor.name not in spared)]
             if len(picked) > 2:
                 parts.append(f"{monitor.name} ({len(picked):,} cells)")
             else:
                 parts += monitor.labels(picked)
-        return ", ".join(parts[:6]) + (f" and {len(parts) - 6} more" if len(parts) > 6 else "")
+        return in_brief(parts)
 
     def _extreme(self, pick: Callable[[np.ndarray], np.ndarray]) -> tuple[float, str]:
         """The largest value of a figure among all cells, and whose it is."""
@@ -165,7 +177,9 @@ class Assessment:
     def hopeless(self) -> bool:
         """Whether something is wrong that more draws cannot mend."""
         tests = (_not_numbers, _stuck, _runaway)
-        return self.record.hopeless or any(map(self._named, tests))
+        if self.record.hopeless or any(map(self._named, tests)):
+            return True
+        return not self._named(unmixed, self._modes.lost_causes)
 
     @cached_property
     def faults(self) -> list[str]:
@@ -196,11 +210,16 @@ class Assessment:
             faults.append(
                 f"a parameter drifted beyond {ASTRONOMICAL:g}; the posterior seems improper"
             )
-        if names := self._named(unmixed):
+        faults += self._modes.faults()
+        if names := self._named(unmixed, spared := self._modes.lost_causes):
             faults.append(
                 f"R-hat should be below {LARGEST_RHAT} and ESS at least {FEWEST_EFFECTIVE}, which"
                 f" fails for {names}: {self.worst}"
             )
+        elif spared and (faults or self._named(unmixed)):
+            faults = faults or [f"the chains move too seldom between the modes: {self.worst}"]
+            if sound := [m.name for m in self.tables if m.name not in spared and len(m.moving)]:
+                faults[-1] += f"; {in_brief(sound)} converged, and can be relied on"
         if faults and self.record.improper:
             faults[-1] += f"; try a proper prior for {self.record.improper}, not an improper one"
         return faults
@@ -214,6 +233,7 @@ class Assessment:
                 lambda t, roles: (t[:, SD] == 0) & ~np.isin(roles, (CONTINUOUS, FIXED))
             ):
                 remarks.append(f"{names} kept one value in all chains; R-hat and ESS do not apply")
+            remarks += self._modes.remarks()
         if names := self._named(lambda table, roles: np.isinf(table[:, MEAN])):
             remarks.append(f"some values of {names} are infinite")
         if names := self._named(lambda table, roles: np.isnan(table[:, MEAN]) & (roles == FIXED)):

@@ -55,9 +55,9 @@ def outline_of(model: BuiltModel, sampler: str) -> Outline:
             "distributions": list(dict.fromkeys(laws)),
             "parents": list(graph.digraph.predecessors(name)),
         })  # fmt: skip
-    plans = [
-        (u.cells, u.method, u.why) for u in model.plan.sweep(SAMPLERS[sampler].strategy).updates
-    ]
+    policy = SAMPLERS[sampler]
+    own = [*model.plan.sweep(policy.strategy).updates, *model.plan.search_updates(policy)]
+    plans = [(update.cells, update.method, update.why) for update in own]
     plans.append((cells_written(posterior.pivots), "subtraction", "a fixed total determines it"))
     plans.append((cells_written(posterior.forward), "forward simulation", "no data lie below it"))
     updates = [

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from enum import Flag, auto
+from typing import Protocol
 
 import numpy as np
 
 from pybugs.algebra.ragged import join
-from pybugs.kernels.program import Item, Linker
-from pybugs.posterior.blankets import Blankets
+from pybugs.kernels.program import Item
 from pybugs.posterior.collapse import Collapse
 from pybugs.posterior.coordinates import Coordinates, Learner
 from pybugs.posterior.density import Density
@@ -48,9 +48,37 @@ class Tuner:
         """What went wrong since the last window, in which the chains made so many draws in all."""
         return Trouble.NONE
 
-    def log_mass(self, state: np.ndarray) -> float:
-        """Roughly, of the mode that the chain is in, if that can be told."""
-        return np.nan
+
+@dataclass(frozen=True)
+class Pilot:
+    """What the early windows of warm-up hand to an explorer. Draws are of its watched cells."""
+
+    states: list[np.ndarray]  # of the chains, into which it puts what it learns
+    scratch: np.ndarray  # a copy of the first, to work in
+    draws: list[np.ndarray]  # of each chain
+    starts: np.ndarray  # a draw for each chain: where it began
+    work: float  # of a sweep
+    visit: Callable[[np.ndarray], Sequence[np.ndarray]]  # runs a short chain from each draw
+    random: np.random.Generator
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What an explorer reports."""
+
+    searched: str  # in words
+    moves: bool = False  # whether the sweep needs its update
+    stranded: list[int] = field(default_factory=list)  # chains that the update would free
+    # Draws from each mode, the main one first, with its share of the mass or NaN.
+    modes: list[tuple[np.ndarray, float]] = field(default_factory=list)
+
+
+class Explorer(Protocol):
+    """Learns once in warm-up, from all chains together and from places where they have not been."""
+
+    @property
+    def watched(self) -> np.ndarray: ...
+    def explore(self, pilot: Pilot) -> Survey: ...
 
 
 @dataclass
@@ -71,6 +99,9 @@ class Update:
     divergences: list[int] = field(default_factory=list)  # cells that count them
     # Given the chains' states, the discrete cells that never moved and might have had to.
     stuck: Callable[[Sequence[np.ndarray]], np.ndarray] | None = None
+    bridges: bool = False  # whether it crosses between the modes of its cells by itself
+    explorer: Explorer | None = None
+    chance: int | None = None  # a cell: how likely its pass is to run after warm-up, if not always
 
 
 @dataclass(frozen=True)
@@ -91,29 +122,3 @@ class Integrating(Rule[[Density], Collapse | None]):
 
 class Centring(Rule[[Density, Coordinates], Learner | None]):
     """Adds coordinates for some continuous unknowns, which warm-up then fits."""
-
-
-class Moving(Rule[[Density, "Context"], list[Update]]):
-    """Samples some of the unknowns, given all the others."""
-
-
-type AnyRule = Rewriting | Integrating | Centring | Moving
-
-
-@dataclass
-class Context:
-    """What the rules of one pass over the unknowns share."""
-
-    rules: tuple[AnyRule, ...]
-    linker: Linker
-    crowded: bool  # whether something else changes the density between two sweeps
-    fired: set[str] = field(default_factory=set)  # the rules that have claimed something
-    _blankets: Blankets | None = None
-
-    def of[Kind](self, kind: type[Kind]) -> list[Kind]:
-        return [rule for rule in self.rules if isinstance(rule, kind)]
-
-    def blankets(self, density: Density) -> Blankets:
-        """Made for the first rule that asks. Later ones are left with fewer cells, so they fit."""
-        self._blankets = self._blankets or Blankets(density.around(density.cells), self.linker)
-        return self._blankets

@@ -17,14 +17,15 @@ from pybugs.rules.rule import Centring
 
 
 def free_coordinates(
-    density: Density, gone: np.ndarray, rules: Sequence[Centring]
+    density: Density, gone: np.ndarray, rules: Sequence[Centring], spare: int = 0
 ) -> tuple[Coordinates, dict[str, Learner]]:
     """Coordinates side by side for the unknowns, and what each rule has to learn of them.
 
-    None reads a cell in `gone`, which is integrated out.
+    None reads a cell in `gone`, which is integrated out. Room is left for `spare` more.
     """
     space, cells = density.space.fork(), density.cells
-    reserved = space.memory.allocate(len(cells) + 3, UNKNOWN, 0.0)  # NUTS pads to a multiple of 4
+    # NUTS pads its vectors to a multiple of 4.
+    reserved = space.memory.allocate(len(cells) + spare + 3, UNKNOWN, 0.0)
     coordinates = Coordinates(space, reserved)
     # A cell that a total determines may depend on its own children, which would close a cycle.
     owners = join([family.cells for family in density.families])

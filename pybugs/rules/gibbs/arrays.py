@@ -18,8 +18,9 @@ from pybugs.library.multivariate import dirichlet_draw, wishart_draw
 from pybugs.posterior.blankets import Blankets
 from pybugs.posterior.coordinates import Coordinates
 from pybugs.posterior.density import Density
+from pybugs.rules.context import Context, Moving
 from pybugs.rules.gibbs.slicing import slices_of
-from pybugs.rules.rule import Context, Moving, Update
+from pybugs.rules.rule import Update
 
 
 def _conjugate_arrays(density: Density, context: Context) -> list[Update]:

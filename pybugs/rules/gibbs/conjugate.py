@@ -14,7 +14,8 @@ from pybugs.native import Cells, Ints, Program, State, routine, run, shift
 from pybugs.native.random import gamma, log_gamma, normal
 from pybugs.posterior.conjugacy import conjugate_cells
 from pybugs.posterior.density import Density
-from pybugs.rules.rule import Context, Moving, Update
+from pybugs.rules.context import Context, Moving
+from pybugs.rules.rule import Update
 
 _TRIES = 40  # rescalings of the three points, each by up to a million
 _LOG_2, _LOG_3_2 = math.log(2), math.log(1.5)

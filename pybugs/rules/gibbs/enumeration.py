@@ -9,8 +9,9 @@ from pybugs.kernels.program import bind
 from pybugs.native import Cells, Floats, Ints, Program, State, routine, run, shift
 from pybugs.native.random import choose
 from pybugs.posterior.density import Density
+from pybugs.rules.context import Context, Moving
 from pybugs.rules.gibbs.conjugate import density_at
-from pybugs.rules.rule import Context, Moving, Update
+from pybugs.rules.rule import Update
 from pybugs.thresholds import MOST_ENUMERATED
 
 

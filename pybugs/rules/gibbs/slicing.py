@@ -14,8 +14,9 @@ from pybugs.native import ADAPTING, Cells, Floats, Ints, Program, State, routine
 from pybugs.native.random import exponential, uniform
 from pybugs.posterior.blankets import Blankets
 from pybugs.posterior.density import Density
+from pybugs.rules.context import Context, Moving
 from pybugs.rules.gibbs.conjugate import density_at
-from pybugs.rules.rule import Context, Moving, Update
+from pybugs.rules.rule import Update
 
 _STEPS_OUT = 16  # Neal's m: the most widths that the first interval may span
 _SHRINKS = 200  # by then rounding has closed the interval, and the cell stays where it is

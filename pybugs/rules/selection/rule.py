@@ -5,7 +5,8 @@ from functools import partial
 
 from pybugs.algebra.ragged import join
 from pybugs.posterior.density import Density
-from pybugs.rules.rule import Context, Moving, Update
+from pybugs.rules.context import Context, Moving
+from pybugs.rules.rule import Update
 
 
 def _selection(moves: str, method: str, density: Density, context: Context) -> list[Update]:
@@ -29,7 +30,7 @@ def _selection(moves: str, method: str, density: Density, context: Context) -> l
         items += [*density.space.schedule(changed), *sampler.items]
     why = "indicators switch coefficients that have normal priors"
     cells, tuner = join([one.cells for one in structures]), SelectionTuner(samplers, moves)
-    return [Update(method, why, cells, items, enter=refresh, tuner=tuner)]
+    return [Update(method, why, cells, items, enter=refresh, tuner=tuner, bridges=True)]
 
 
 def _rule(moves: str, description: str) -> Moving:

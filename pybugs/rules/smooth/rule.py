@@ -18,9 +18,10 @@ from pybugs.posterior.conjugacy import conjugate_cells
 from pybugs.posterior.density import Density
 from pybugs.posterior.objective import Objective, lacks_gradient
 from pybugs.rules.centring.coordinates import free_coordinates
+from pybugs.rules.context import Context, Moving
 from pybugs.rules.gibbs.arrays import exact_array_draw
-from pybugs.rules.reduction import Reduction, reduce
-from pybugs.rules.rule import Centring, Context, Integrating, Moving, Update
+from pybugs.rules.reduction import Reduction
+from pybugs.rules.rule import Centring, Integrating, Update
 from pybugs.rules.smooth import nuts, transitions
 from pybugs.rules.smooth.tuner import BlockSampler, BlockTuner
 from pybugs.thresholds import MOST_FOR_DIFFERENCES, MOST_FOR_INDEPENDENCE
@@ -76,7 +77,7 @@ def _jumping(root: Expr) -> list[Expr]:
 
 def _smooth_block(density: Density, context: Context) -> list[Update]:
     """Integrate out what can be, move the smooth cells that are left, and redraw the former."""
-    reduction = reduce(density, context.of(Integrating))
+    reduction = context.reduced(density, Integrating)
     cells, also_sliced = smooth_cells(reduction.density)
     rest = np.union1d(np.setdiff1d(reduction.density.cells, cells), also_sliced)
     crowded = context.crowded or len(rest) > 0

@@ -16,6 +16,7 @@ from pybugs.kernels.state import gradient_of
 from pybugs.native import MIRROR, run
 from pybugs.posterior.coordinates import Learner, teach
 from pybugs.posterior.objective import Objective
+from pybugs.rules.climbing import climb
 from pybugs.rules.rule import Trouble, Tuner
 from pybugs.rules.smooth import adaptation, independence, nuts, proposals, transitions
 
@@ -113,6 +114,8 @@ class BlockTuner(Tuner):
         most = thresholds.MOST_LEAPFROGS * len(self.sampler.q) ** 0.25
         if totals[nuts.LEAPFROGS] > most * effective_draws:
             found |= Trouble.LABOURING
+        if any(map(self.is_hopeless, states)):
+            found |= Trouble.SLOW
         return found
 
     def play_safe(self, state: np.ndarray) -> bool:
@@ -122,12 +125,6 @@ class BlockTuner(Tuner):
         if changed:
             state[self.sampler.control[_COUNTERS]] = 0
         return bool(changed)
-
-    def log_mass(self, state: np.ndarray) -> float:
-        """The density, and half the log determinant of the covariance that the metric implies."""
-        scales, gains = state[self.sampler.metric[:2, : len(self.sampler.q)]]
-        volume = np.log(scales).sum() + 0.5 * np.log1p(gains).sum()
-        return float(run(state, self.sampler.gradient) + volume)
 
     def _restart(self, state: np.ndarray, control: np.ndarray) -> None:
         control[nuts.STEP_CENTRE] = math.log(control[nuts.STEP])
@@ -151,7 +148,8 @@ class BlockTuner(Tuner):
             self._centre(state, state[self.watched][None])
         run(state, self.locate)
         control[:], state[scales] = 0, 1e-3  # differences take their steps from the scales
-        top, guessed = adaptation.climb(function, state[q])
+        # About as high as draws would be is high enough.
+        guessed, top = climb(state, self.sampler.gradient, q, 1 + 0.05 * len(q))[1], state[q]
         state[scales[: len(q)]] = guessed
         if self._starts_from_curvature and (
             metric := adaptation.curvature_metric(function, top, guessed)

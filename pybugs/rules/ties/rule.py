@@ -9,7 +9,8 @@ from pybugs.kernels.program import Item, bind
 from pybugs.posterior.blankets import Blankets
 from pybugs.posterior.density import Density
 from pybugs.posterior.walls import ZERO, Walls
-from pybugs.rules.rule import Context, Moving, Update
+from pybugs.rules.context import Context, Moving
+from pybugs.rules.rule import Update
 from pybugs.rules.ties.blocks import block_draws, components_of
 from pybugs.rules.ties.lattice import lattice_moves
 from pybugs.rules.ties.recogniser import Ties

@@ -1,0 +1,111 @@
+"""How much of the mass each region holds.
+
+Where it works, importance sampling from the regions weighs them and improves their fit, with new
+ones where the weights are largest (Raftery and Bao 2010; Cappé et al. 2008). Else chains visit the
+regions, and the jumps that their draws would make bound each ratio of masses from both sides.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pybugs import thresholds
+from pybugs.rules.modes.landscape import Terrain
+from pybugs.rules.modes.mixture import Region, log_densities, log_total
+
+_MOST_ROUNDS = 8
+_FEWEST_EFFECTIVE = 40  # importance draws, for their weights to be believed
+_EVEN = 2.5  # a mean importance weight, under the posterior, that is not worth improving
+_FEWEST_ACCEPTED = 0.02  # of the jumps there and back, for chains to weigh two regions
+
+
+def proposal_shares(shares: np.ndarray) -> np.ndarray:
+    """Light regions are proposed more often than their due, in case they were underrated."""
+    roots = np.sqrt(shares + 1e-6)
+    return 0.7 * shares + 0.3 * roots / roots.sum()
+
+
+@dataclass(frozen=True)
+class Weighed:
+    regions: list[Region]
+    shares: np.ndarray
+    unevenness: float  # about the number of jumps for an effective draw
+    reliable: bool
+
+
+def by_importance(
+    terrain: Terrain, regions: Sequence[Region], most: int, budget: float,
+    random: np.random.Generator,
+) -> Weighed:  # fmt: skip
+    """The regions keep their places. New ones follow them, up to `most` in all."""
+    regions, size = list(regions), terrain.landscape.size
+    shares = np.full(len(regions), 1 / len(regions))
+    count = np.clip(budget / terrain.landscape.cost / 4, 400, 1500 + 50 * size)
+    for left in reversed(range(_MOST_ROUNDS)):
+        sizes = (count * (proposal_shares(shares) + 1 / len(regions)) / 2).astype(int) + 30
+        points = np.concatenate([one.draw(n, random) for one, n in zip(regions, sizes)])
+        heights, logs = terrain.heights(points), log_densities(regions, np.ones(len(sizes)), points)
+        log_weights = heights - log_total(logs + np.log(sizes)[:, None])
+        heights -= log_total(log_weights)
+        weights = np.exp(log_weights - log_total(log_weights))
+        for _ in range(3):
+            parts = logs + np.log(shares + 1e-3 / len(shares))[:, None]
+            parts = np.exp(parts - log_total(parts)) * weights
+            shares = parts.sum(axis=1)
+        excess = weights * np.exp(
+            heights - log_total(logs + np.log(proposal_shares(shares))[:, None])
+        )
+        unevenness, effective = float(excess.sum()), 1 / np.square(weights).sum()
+        if (
+            not left
+            or not np.isfinite(unevenness)
+            or (unevenness < _EVEN + size / 10 and left < _MOST_ROUNDS - 1)
+        ):
+            break
+        regions = [one.refitted(points, own) for one, own in zip(regions, parts)]
+        for at in np.argsort(-excess)[: min(2, most - len(regions))]:
+            if excess[at] > 0.03 * unevenness:
+                near = regions[int(np.argmax(parts[: len(logs), at]))]
+                regions.append(Region.around(terrain, points[at], near.scales, random))
+                shares = np.append(shares * 0.9, 0.1)
+    return Weighed(regions, shares, unevenness, bool(effective > _FEWEST_EFFECTIVE))
+
+
+@dataclass(frozen=True)
+class Crossing:
+    """What the jumps from the points of one region to another would meet."""
+
+    acceptance: float
+    bound: float  # on the log of the other's mass over this one's, from below
+
+    @classmethod
+    def tried(
+        cls, terrain: Terrain, points: np.ndarray, source: Region, target: Region,
+        random: np.random.Generator,
+    ) -> Crossing:  # fmt: skip
+        """A ratio of weights has at most the ratio of masses as its mean, by either kind of jump.
+
+        So by Markov's inequality their average rarely exceeds that by much, however bad the fits.
+        """
+        own = terrain.heights(points) - source.log_density(points)
+        ratios = []
+        for landed in (target.at(source.standard(points)), target.draw(len(points), random)):
+            there = target.log_density(landed)
+            ratio = terrain.heights(landed) - there - own
+            inside = (there > source.log_density(landed)) & np.isfinite(ratio)
+            ratios.append(np.where(inside, ratio, -np.inf))
+        logs = np.concatenate(ratios)
+        acceptance = float(np.exp(logs.clip(max=0)).mean())
+        return cls(acceptance, float(log_total(logs) - np.log(len(logs))))
+
+
+def log_odds(there: Crossing, back: Crossing) -> float:
+    """The log of one region's mass over the other's; NaN if the jumps cannot tell."""
+    if there.bound > thresholds.NEGLIGIBLE:
+        return there.bound
+    if back.bound > thresholds.NEGLIGIBLE:
+        return -back.bound
+    if there.acceptance + back.acceptance < _FEWEST_ACCEPTED or there.bound + back.bound < -8:
+        return np.nan
+    return float(np.log(there.acceptance / back.acceptance))
