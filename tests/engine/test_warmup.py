@@ -3,7 +3,6 @@
 import pickle
 
 import numpy as np
-import pytest
 
 import pybugs
 
@@ -21,16 +20,8 @@ def test_warm_up_finds_that_a_spline_needs_joint_centring():
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(fit)).extend(100)["sd"], unbroken["sd"])
 
 
-@pytest.mark.parametrize(("evidence", "modes"), [(0, 2), (5, 1)])
-def test_chains_leave_a_mode_only_if_it_has_no_mass(evidence, modes):
-    text = "x ~ dnorm(0, 0.01); y ~ dnorm(x * x, 25); z ~ dnorm(x, 1)"
-    starts = [{"x": -4}, {"x": 4}]
-    fit = pybugs.run(text, {"y": 16, "z": evidence}, inits=starts, draws=100, seed=1, quiet=True)
-    assert len(set(np.sign(fit["x"].mean(axis=1)))) == modes
-
-
-def test_warm_up_keeps_a_mode_that_an_abandoned_trial_found():
-    """Most starts lead to plateaus. With this seed the first trial finds the mode, and gives up."""
+def test_chains_leave_the_plateaus_of_a_growth_curve():
+    """Most starts lead to plateaus."""
     text = """for (i in 1:5) { theta[i, 1:3] ~ dmnorm(mu[], P[,])
       for (j in 1:7) { y[i, j] ~ dnorm(exp(theta[i, 1]) / (1 + (exp(theta[i, 2]) - 1) *
         exp(-exp(theta[i, 3]) * x[j])), tau) } }

@@ -14,7 +14,7 @@ from scipy import stats
 import pybugs
 from pybugs.engine.chains import Chain
 from pybugs.engine.runner import rebuilt
-from pybugs.plan.registry import FALLBACKS, SAMPLERS
+from pybugs.plan.registry import FALLBACKS, MODE_SEARCH, SAMPLERS
 from pybugs.rules.smooth import independence
 from pybugs.rules.smooth.tuner import BlockTuner
 
@@ -100,7 +100,8 @@ def methods_kept(fit):
 
 
 def _fallbacks_between(first, last):
-    """The fewest that lead from one strategy to the other."""
+    """The fewest that lead from one strategy to the other, but for its search for modes."""
+    last = replace(last, passes=tuple(own for own in last.passes if MODE_SEARCH not in own))
     for count in range(len(FALLBACKS) + 1):
         for some in combinations(FALLBACKS, count):
             if reduce(lambda strategy, one: one.change(strategy), some, first) == last:

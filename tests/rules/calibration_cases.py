@@ -46,6 +46,12 @@ CASES = {
         "mu tau u[1] e",
         "gibbs",
     ),
+    "two roots": Case(
+        ("search for modes",),
+        """x ~ dnorm(1, 0.1); s ~ dunif(0.1, 0.4); e <- abs(y[1] - x * x) / s
+        for (i in 1:3) { y[i] ~ dnorm(x * x, pow(s, -2)) }""",
+        "x s e",
+    ),
     "many random effects": Case(
         ("learnt centring", "NUTS alone"),
         """for (i in 1:40) { u[i] ~ dnorm(mu, pow(sd, -2)); y[i] ~ dbin(ilogit(u[i]), 3) }
