@@ -8,6 +8,8 @@ unit is about one instruction, or a tenth of a nanosecond; `benchmarks/work.py` 
 LARGEST_INLINED = 2500  # operations in one expression; larger kernels are slow to compile
 MOST_PIECES = 16  # into which inlining splits a step by what its rows read; each costs a kernel
 FEWEST_CONDENSED = 48  # rows; below, a kernel for the distinct ones costs more than it saves
+MOST_DISTINCT = 0.6  # share of the rows; with more, the addend stays in a loop that runs anyway
+FEWEST_USES = 3  # of each value of a costly part, to repay storing it and fetching it by lane
 LONGEST_PLAIN_SUM = 320  # longer ones are stored in runs, so that one changed element costs one run
 
 # Integrating nodes out.

@@ -66,10 +66,8 @@ class Links[S: Step]:
     def closures(self, seeds: np.ndarray, starts: np.ndarray, backward: bool = False) -> Pairs:
         """For each group of seed vertices, all the vertices that it reaches: (group, vertex)."""
         graph = self._backward if backward else self._forward
-        found, sizes = (
-            np.empty(self.size + len(seeds), np.int64),
-            np.zeros(len(starts) - 1, np.int64),
-        )
+        found = np.empty(self.size + len(seeds), np.int64)
+        sizes = np.zeros(len(starts) - 1, np.int64)
         while True:
             stamps, stack = np.full(self.size, -1), np.empty(self.size, np.int64)
             work = (stamps, stack, found, len(found), sizes)

@@ -40,10 +40,8 @@ def criteria_of(
     chosen = methods_named(methods)
     if not 0 < loss_weight < math.inf:
         raise BugsError(f"loss_weight must be above 0, not {loss_weight}")
-    observations, sample = (
-        Observations(fit.model.posterior, nodes),
-        sample_of(fit, most=_MOST_DRAWS),
-    )
+    observations = Observations(fit.model.posterior, nodes)
+    sample = sample_of(fit, most=_MOST_DRAWS)
     found = Criteria(observations, largest_reliable_k(len(sample)))
     with _attempt(found, *(name for name in USUAL if not name.startswith("log_ml"))):
         if not len(observations):
@@ -193,10 +191,8 @@ def _leave_one_out(found: Criteria, sample: Sample, most: int, jobs: int | None)
         if pointwise is None:
             continue
         for fold in folds:
-            pointwise.elpd_loo[fold.held_out], pointwise.refitted[fold.held_out] = (
-                fold.pointwise,
-                True,
-            )
+            pointwise.elpd_loo[fold.held_out] = fold.pointwise
+            pointwise.refitted[fold.held_out] = True
         heavy = (pointwise.pareto_k > found.largest_k) | pointwise.refitted
         pointwise.log_cpo[heavy] = pointwise.elpd_loo[heavy]
         found.add(f"elpd_loo{suffix}", pointwise.elpd_loo.sum(), sum_error(pointwise.elpd_loo))

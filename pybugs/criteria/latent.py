@@ -110,11 +110,9 @@ class Integrated:
 
     def _summed(self, owners: np.ndarray, points: np.ndarray) -> np.ndarray:
         joint, ours = self._joint.by_owner(owners), np.isin(self._whole_home, owners)
-        rows, low, high = (
-            np.searchsorted(owners, self._whole_home[ours]),
-            self._low[ours],
-            self._high[ours],
-        )
+        rows = np.searchsorted(owners, self._whole_home[ours])
+        low = self._low[ours]
+        high = self._high[ours]
         total = np.full((len(owners), len(points)), -np.inf)
         for level in range(int(self._values)):
             points[:, self._whole[ours]] = np.minimum(low + level, high)

@@ -19,7 +19,7 @@ from pybugs.library.distribution import UNBOUNDED
 from pybugs.posterior.density import Density, pruned
 from pybugs.posterior.posterior import Posterior
 from pybugs.posterior.support import tightened
-from pybugs.rules.censoring import bounds_on, limited
+from pybugs.rules.censoring import bounds_on, censored_terms, limited
 
 _BLOCK = 2_000_000  # values of the log-likelihood held at once
 _SUSPICIOUS = 10
@@ -48,13 +48,6 @@ def is_trick(family: Family) -> bool:
     word = "one" if value else "zero"
     named = re.match(rf"{word}(e?s)?($|[^a-z])", family.statement.target.name.lower())
     return bool(named) or (family.count >= _SUSPICIOUS and family.parameters[0].expr.varies)
-
-
-def censored_terms(family: Family) -> list[Term]:
-    """The log probability that the nodes lie within their limits."""
-    inside = family.distribution.log_probability(family.bounds, family.arguments)
-    pieces = [family.layout.scalar(inside - family.normaliser()), *family.guards("parameter")]
-    return family.as_terms(pieces)
 
 
 class Observations:

@@ -52,7 +52,7 @@ class _Measurement:
             if needed < length:
                 break
         self._set(control[LENGTH], min(needed, thresholds.MOST_INNER_SWEEPS))
-        length, jumps = int(np.clip(4 * needed, 40, length)), 0
+        length, jumps = int(np.clip(4 * needed, 40, length)), 0.0
         gaps = np.concatenate(self.chains.each(partial(self._gaps, length)))[:MOST_GAPS]
         if len(gaps):
             self._set(self.inner.gaps[: len(gaps)], gaps)

@@ -377,10 +377,8 @@ class Scope:
 
     def quote(self, node: Node, frame: Frame, row: int) -> str:
         """`trials[3] = 12`, or as much of that as is known."""
-        text, tensor = (
-            self.element(node, frame, row),
-            self.tensor(node, frame.take(np.array([row]))),
-        )
+        text = self.element(node, frame, row)
+        tensor = self.tensor(node, frame.take(np.array([row])))
         known = self.space.memory.known_rows(tensor.expr, tensor.count).all()
         if isinstance(node, Number) or not known or tensor.count > 6:
             return text

@@ -317,10 +317,8 @@ class _Kernel:
             self.tiles.table(self.address_columns, np.int32),
         )
         self.words[:2] = [table.ctypes.data for table in tables]
-        row, end = (
-            ["%row = add i64 %k, 0"],
-            "%count" if self.listed else self.word(self.tiles.rows.size),
-        )
+        row = ["%row = add i64 %k, 0"]
+        end = "%count" if self.listed else self.word(self.tiles.rows.size)
         if self.listed:
             row = ["%listed = getelementptr i64, ptr %rows, i64 %k", "%row = load i64, ptr %listed"]
         lines = [

@@ -118,8 +118,6 @@ def derived_functions(spelling: str, entries: Sequence[Distribution]) -> Iterato
         arguments = ("x", *readings[0].parameters)
         for prefixes, about, needs_tails, read in PREFIXES:
             for prefix in prefixes.split() if readings[0].log_tails or not needs_tails else ():
-                name, formula = (
-                    prefix + spelling.removeprefix("d"),
-                    partial(_applied, read, readings),
-                )
+                name = prefix + spelling.removeprefix("d")
+                formula = partial(_applied, read, readings)
                 yield Function(name, about, formula, False, arguments=arguments, derived=True)

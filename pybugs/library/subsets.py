@@ -22,11 +22,9 @@ def tabulate(x: Cells, size: int, table: Cells) -> float:
     for j in range(width):
         table[(size - 1) * width + j] = -math.inf if j else 0.0
     for i in range(size - 2, -1, -1):
-        line, below, log_weight = (
-            shift(table, i * width),
-            shift(table, (i + 1) * width),
-            math.log(x[i]),
-        )
+        line = shift(table, i * width)
+        below = shift(table, (i + 1) * width)
+        log_weight = math.log(x[i])
         line[0] = 0.0
         for j in range(1, width):
             a, b = below[j], below[j - 1] + log_weight

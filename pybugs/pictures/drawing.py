@@ -96,10 +96,8 @@ def draw_graph(graph: Graph) -> Picture:
         if parent == child:  # as x[t] from x[t-1]
             start, end, bend, ends = (x + 0.33, y + 0.14), (x + 0.33, y - 0.14), 1.5, {}
         else:
-            start, bend = (
-                (x, y),
-                _bend((x, y), end, points.values(), arrows.has_edge(child, parent)),
-            )
+            start = (x, y)
+            bend = _bend((x, y), end, points.values(), arrows.has_edge(child, parent))
             ends = {"patchA": shapes[parent], "patchB": shapes[child]}
         axes.add_patch(
             FancyArrowPatch(

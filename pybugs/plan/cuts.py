@@ -5,6 +5,7 @@ that warm-up has measured. The climb may end at any time, since that last part f
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -149,10 +150,8 @@ def inner_chain(
     space, memory, cells = density.space, density.space.memory, density.cells
     cuts = cells_written([step for step in stage.cuts if isinstance(step, Cut)])
     whole = program([*space.schedule(density.stored()), *density.terms])
-    control, saved = (
-        memory.allocate(4, KNOWN, [_FIRST_LENGTH, 0, 0, 0]),
-        memory.allocate(len(cells)),
-    )
+    control = memory.allocate(4, KNOWN, [_FIRST_LENGTH, 0, 0, 0])
+    saved = memory.allocate(len(cells))
     scalars = density.without(join([family.cells for family in density.constrained_arrays()])).cells
     repair: list[Item] = []
     if len(scalars) and not all(term.expr.range.finite for term in density.touching(cuts)[1]):
@@ -192,7 +191,7 @@ def _store(state: State, program: Program, result: Cells) -> None:
     result[0] = run(state, program)
 
 
-def _forward_draws(density: Density, changed: np.ndarray | None = None) -> list[Item]:
+def _forward_draws(density: Density, changed: np.ndarray | None = None) -> Sequence[Item]:
     """Draw from their priors the unknowns that descend from the `changed` cells, or else all."""
     space, memory, draws = density.space.fork(), density.space.memory, []
     for family in density.unknown_families():

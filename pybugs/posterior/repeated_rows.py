@@ -50,7 +50,7 @@ def condensed(term: Term) -> list[Term]:
             uniform.append((core, np.broadcast_to(weight, term.count).sum()))
             continue
         first, back = distinct_rows(row_keys(core, term.count))
-        if len(first) > 0.6 * term.count:
+        if len(first) > thresholds.MOST_DISTINCT * term.count:
             rest.append(part)
         else:
             weights = np.bincount(back, np.broadcast_to(weight, term.count))
@@ -90,7 +90,7 @@ def hoisted(term: Term, space: Workspace, made: dict[Expr, np.ndarray]) -> Term:
         # Guards and products with zero may hide NaN, which must not reach a stored gradient.
         if part.op in ("add", "mul", "power") or _is_costly_part(part):
             first, back = distinct_rows(row_keys(part, term.count))
-            if 3 * len(first) <= term.count:
+            if len(first) * thresholds.FEWEST_USES <= term.count:
                 short = take(part, first)
                 if short not in made:
                     made[short] = space.store(short, len(first))

@@ -86,10 +86,8 @@ class Walls:
         done = [found.where(~computed[found.cell])]
         while len((found := found.where(computed[found.cell])).row):  # the chain rule
             first, last = (np.searchsorted(parts.row, found.cell, s) for s in ("left", "right"))
-            inner, outer = (
-                spans(first, last - first),
-                np.repeat(np.arange(len(first)), last - first),
-            )
+            inner = spans(first, last - first)
+            outer = np.repeat(np.arange(len(first)), last - first)
             values = found.value[outer] * parts.value[inner]
             found = _summed([Slopes(found.row[outer], parts.cell[inner], values)])
             done.append(found.where(~computed[found.cell]))

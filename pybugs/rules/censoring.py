@@ -44,15 +44,17 @@ def _censored(density: Density) -> Collapse | None:
     about = [t.owner if x is None else _cells(t, x) for t, x in zip(density.terms, subjects)]
     terms = rows_of(density.terms, [~np.isin(nodes, cells) for nodes in about])
     for family in families:
-        inside = family.distribution.log_probability(family.bounds, family.arguments)
-        pieces = [
-            family.layout.scalar(inside - family.normaliser()),
-            *family.guards("parameter", "requirement"),
-        ]
-        terms += family.as_terms(pieces)
+        terms += censored_terms(family)
     redraw = with_inputs(space, [family.draw() for family in families])
     why = "it has no children, so only the probability of its bounds counts"
     return Collapse("integrated out", why, cells, rewritten(density, space, cells, terms), redraw)
+
+
+def censored_terms(family: Family) -> list[Term]:
+    """The log probability that the nodes lie within their limits."""
+    inside = family.distribution.log_probability(family.bounds, family.arguments)
+    guards = family.guards("parameter", "requirement")
+    return family.as_terms([family.layout.scalar(inside - family.normaliser()), *guards])
 
 
 def bounds_on(subject: Expr, log_density: Expr) -> list[Limit] | None:

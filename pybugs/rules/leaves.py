@@ -45,7 +45,7 @@ def _leaves(bases: tuple[Basis, ...], density: Density) -> Collapse | None:
 
 
 def _bases(family: Family) -> tuple[Basis, ...]:
-    """Those that suit the nodes' range; none if they do not qualify."""
+    """The functions of the nodes that are conjugate on their range; none if they do not qualify."""
     memory, cells, entry = family.space.memory, family.cells, family.distribution
     if family.mutual or len(family.writes()[1]) < len(cells) or (memory.low[cells] != TINY).any():
         return ()
@@ -68,6 +68,7 @@ def _declared_prior(family: Family, bases: tuple[Basis, ...]) -> list[Expr]:
 
 
 def _integrate(density: Density, family: Family, bases: tuple[Basis, ...]) -> Collapse | None:
+    """Sum the children's coefficients of the bases, which then add to the prior's parameters."""
     space = density.space.fork()
     family, memory = family.on(space), space.memory
     cells, ours = family.cells, memory.mask(family.cells)
@@ -85,11 +86,7 @@ def _integrate(density: Density, family: Family, bases: tuple[Basis, ...]) -> Co
         leaves = leaves_among(term, ours)
         if len(leaves) > 1:
             return None
-        touches = (
-            ours[np.broadcast_to(leaves[0].data, term.count)]
-            if leaves
-            else np.zeros(term.count, bool)
-        )
+        touches = np.broadcast_to(ours[leaves[0].data] if leaves else False, term.count)
         terms += rows_of([term], [~touches])
         for part in rows_of([term], [touches]):
             (leaf,) = leaves_among(part, ours)
@@ -107,9 +104,9 @@ def _integrate(density: Density, family: Family, bases: tuple[Basis, ...]) -> Co
     if not constant:
         if family.count < FEWEST_LEAVES or discrete:
             return None
-        normal = quadratic_part(
-            density
-        ).cells  # those that it would tie up are better integrated out
+        # The integral is not quadratic in what the children read. If that would cost the normal
+        # block more cells than there are leaves, the normal block is the better choice.
+        normal = quadratic_part(density).cells
         if sum(np.isin(normal, read).sum() for read in tied) > len(cells):
             return None
     flat = [const(1.0), const(0.0 if bases == _GAMMA else 1.0)]

@@ -125,10 +125,8 @@ class _Interpreter:
     def _parameters_in(self, command: Command) -> None:
         if self.run.iteration:
             raise BugsError("starting values must come before the first update")
-        given, chains = (
-            load_inits(self._path(command), self.run.model.graph.variables),
-            self.run.inits,
-        )
+        given = load_inits(self._path(command), self.run.model.graph.variables)
+        chains = self.run.inits
         for inits in [chains[self._chain(command)]] if "chain" in command.options else chains:
             inits.update(given)
             inits.seed = inits.seed if given.seed is None else given.seed

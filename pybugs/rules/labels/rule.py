@@ -202,11 +202,9 @@ def _summed(density: Density, trees: _Forest, touching: Touching) -> Collapse:
     nodes, belief_of = _distinct(memory, singles, spans, contents)
     children, pair_of = _distinct(memory, doubles, np.zeros(edges), contents)
     column_uses, columns = np.bincount(belief_of) * 1.0, len(nodes)
-    links, link_of, slots = (
-        np.empty((edges, 3), np.int64),
-        np.empty(edges, np.int64),
-        np.full(4 * edges + 1, -1),
-    )
+    links = np.empty((edges, 3), np.int64)
+    link_of = np.empty(edges, np.int64)
+    slots = np.full(4 * edges + 1, -1)
     made = int(
         forest.share_links(
             edges, trees.parents, pair_of, belief_of, columns, links, link_of, slots, len(slots)
@@ -225,10 +223,8 @@ def _summed(density: Density, trees: _Forest, touching: Touching) -> Collapse:
         for constant in rows_of([share], [known]):
             np.add.at(fixed, constant.owner, evaluate(constant.expr, memory.value))
         terms += rows_of([share], [~known])
-    totals, roots = (
-        memory.allocate(width + len(children)),
-        np.bincount(belief_of[edges:], minlength=width) * 1.0,
-    )
+    totals = memory.allocate(width + len(children))
+    roots = np.bincount(belief_of[edges:], minlength=width) * 1.0
     uses = np.concatenate([roots[:columns], np.bincount(link_of, minlength=made)])
     shape = {
         "beliefs": beliefs,

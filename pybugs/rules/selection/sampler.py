@@ -72,11 +72,9 @@ class SelectionSampler:
 
     def _allocate(self) -> None:
         structure, variants = self.structure, self.structure.variants
-        (size, rows), count, slots = (
-            structure.design.shape,
-            len(structure.indicators),
-            len(variants.column),
-        )
+        (size, rows) = structure.design.shape
+        count = len(structure.indicators)
+        slots = len(variants.column)
         sizes = layout.own_cells(rows, size, count, variants.live, slots)
         sizes |= dict.fromkeys((layout.GATES, layout.PRECISIONS, layout.LINEARS), slots)
         sizes[layout.COUPLINGS] = variants.live**2 if variants.coupled.any() else 1
@@ -173,10 +171,8 @@ class SelectionSampler:
 
 def _partners(structure: Structure, columns: np.ndarray) -> np.ndarray:
     """For each indicator, those whose columns are most like its own, the intercept aside."""
-    own, plain = (
-        structure.design[columns].T,
-        structure.design[structure.variants.parents[:, 0] < 0].T,
-    )
+    own = structure.design[columns].T
+    plain = structure.design[structure.variants.parents[:, 0] < 0].T
     own = own - plain @ np.linalg.lstsq(plain, own)[0]
     own /= np.linalg.norm(own, axis=0) + 1e-300
     likeness = np.abs(own.T @ own).round(9) - 2 * np.eye(len(columns))

@@ -56,14 +56,11 @@ class _Lessons:
         elif self.moves == "paper" and (first or last):
             self._set_bonds(state, self._likelihood_interactions(state))
         state[self.indicators] = model
-        self._set_effort(state, tally * (not first))
+        self._set_effort(state, np.zeros_like(tally) if first else tally)
 
     def _forget(self, state: np.ndarray) -> None:
-        for cells in (
-            self.sampler.target_sums,
-            self.sampler.weight_sums,
-            self.places[layout.TALLY],
-        ):
+        sampler = self.sampler
+        for cells in (sampler.target_sums, sampler.weight_sums, self.places[layout.TALLY]):
             state[cells] = 0
 
     def _peak(self, state: np.ndarray) -> float:

@@ -95,11 +95,9 @@ def draw_blocks(
             continue
         first, size = firsts[block], firsts[block + 1] - firsts[block]
         cells, places = shift(members, first), shift(member_places, first)
-        program, low, high = (
-            shift(densities, starts[block]),
-            shift(lows, first),
-            shift(highs, first),
-        )
+        program = shift(densities, starts[block])
+        low = shift(lows, first)
+        high = shift(highs, first)
         points, complete = min(_BOX / (1 - uniform(state)), largest[block]), closed[block]
         for k in range(size):  # those with the fewest values come first, and leave the rest more
             x, width = state[cells[k]], max(2.0, (points ** (1 / (size - k)) + 0.5) // 1)

@@ -131,11 +131,9 @@ def _draw_along(
         at, step = int(line[3 * k]), line[3 * k + 1]
         line[3 * k + 2] = x = state[cells[at]]
         down, up = (lows[at] - x) / step, (highs[at] - x) / step
-        first, last, counts = (
-            max(first, min(down, up)),
-            min(last, max(down, up)),
-            counts | whole[at],
-        )
+        first = max(first, min(down, up))
+        last = min(last, max(down, up))
+        counts = counts | whole[at]
     if counts:
         first, last = -(-max(first, -1e15) // 1), min(last, 1e15) // 1
     if not first < last:

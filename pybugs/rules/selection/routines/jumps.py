@@ -61,11 +61,9 @@ def _height(state: State, at: Ints, design: Floats, likelihood: Program, size: i
 @routine
 def _newton_step(state: State, at: Ints, design: Floats, size: int) -> float:
     """Factor the curvature at the point and find the step; return its squared length."""
-    active, factor, step = (
-        shift(state, at[ACTIVE]),
-        shift(state, at[FACTOR]),
-        shift(state, at[STEP]),
-    )
+    active = shift(state, at[ACTIVE])
+    factor = shift(state, at[FACTOR])
+    step = shift(state, at[STEP])
     rows, gates, columns = at[ROWS], shift(state, at[GATES]), shift(at, at[COLUMN_OF])
     for a in range(size):
         v = int(active[a])
