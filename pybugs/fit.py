@@ -7,7 +7,7 @@ import logging
 from collections.abc import Sequence
 from concurrent.futures import Executor
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -145,6 +145,7 @@ class Fit[M: BuiltModel](Draws[M]):
             "prior_only": self.record.prior_only,
             "verdict": self.verdict,
             "warnings": warnings,
+            "search": asdict(self.record.findings),
             "seed": self.seed,
             "chains": self.chains,
             "draws": self.length,

@@ -11,6 +11,7 @@ from pybugs.algebra.ragged import join
 from pybugs.graph import Graph
 
 RELABELLED, MIRRORED, DISTINCT = "relabelled", "mirrored", "distinct"
+_KINDS = {RELABELLED: "A relabelling", MIRRORED: "A mirror image", DISTINCT: "Another mode"}
 _MOST_COMPARED = 200  # cells of a variable
 _MOST_DESCRIBED = 8  # modes
 _DIFFERENT = 0.8  # joint standard deviations; a hundred draws of each mode show that clearly
@@ -36,6 +37,15 @@ class Mode:
     share: float | None  # of the mass; None if it could not be weighed
     markers: list[Marker]  # for each variable that differs; unknowns first, then the clearest
 
+    @property
+    def weight(self) -> str:
+        return "not weighed" if self.share is None else f"with about {self.share:.2g} of the mass"
+
+    @property
+    def example(self) -> str:
+        marker = self.markers[0]
+        return f"{marker.label} is {marker.there:.3g} there, and {marker.main:.3g} in the main mode"
+
 
 @dataclass(frozen=True)
 class Findings:
@@ -51,6 +61,16 @@ class Findings:
             for one in fields.get("modes", [])
         ]
         return cls(fields.get("searched", ""), fields.get("count", 1), modes)
+
+    def in_words(self) -> list[str]:
+        """A sentence on the search, and one on each further mode that it describes."""
+        if not self.searched or self.searched.startswith("None: "):
+            why = self.searched.removeprefix("None")
+            return [f"There was no search for other modes{why}."]
+        found = f"{self.count} modes" if self.count > 1 else "no separate mode"
+        return [f"The search for modes made {self.searched}. It found {found}."] + [
+            f"{_KINDS[mode.kind]}, {mode.weight}: {mode.example}." for mode in self.modes
+        ]
 
 
 def compared_cells(graph: Graph) -> np.ndarray:

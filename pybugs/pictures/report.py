@@ -74,7 +74,8 @@ def _verdict(fit: Draws) -> str:
     verdict = ("good" if fit.converged else "bad", fit.verdict)
     notices = [verdict, *(("bad", warning) for warning in fit.warnings)]
     shown = "".join(f'<p class="{kind}">{escape(text)}</p>' for kind, text in notices)
-    return f"<p>{fit.record.in_brief}</p>{shown}"
+    search = "<br>".join(map(escape, fit.record.findings.in_words()))
+    return f'<p>{fit.record.in_brief}</p>{shown}<p class="note">{search}</p>'
 
 
 def _summary(fit: Draws) -> str:

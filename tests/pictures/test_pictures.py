@@ -138,6 +138,15 @@ def test_a_report_leaves_out_only_what_does_not_apply(tmp_path):
     assert ">7</td>" in text
 
 
+def test_the_report_and_the_json_say_what_was_searched_and_found(tmp_path):
+    text = "model { x ~ dnorm(0.25, 1)  y ~ dnorm(x * x, 4) }"
+    fit = pybugs.run(text, {"y": 4}, draws=200, seed=1, quiet=True)
+    page = fit.report(tmp_path / "a.html", criteria=False).read_text()
+    assert "climbs from wide starts" in page and "It found 2 modes" in page
+    (mode,) = fit.as_dict()["search"]["modes"]
+    assert mode["share"] == pytest.approx(0.27, abs=0.05) and mode["markers"][0]["label"] == "x"
+
+
 def test_a_report_shows_the_nodes_that_did_not_converge(tmp_path, monkeypatch):
     text = """model {
       for (i in 1:8) { a[i] ~ dnorm(0, 1) }
