@@ -15,7 +15,7 @@ import numpy as np
 from pybugs.algebra.memory import KNOWN, UNKNOWN
 from pybugs.data import inits_by_chain, load_data, read_source
 from pybugs.data.entry import EmptyRows
-from pybugs.engine.built import BuiltModel, Recipe, measures_data, names_used, simulates_data
+from pybugs.engine.built import BuiltModel, Recipe, measures_data, simulates_data
 from pybugs.engine.monitors import listed_names
 from pybugs.engine.remote import executor_for, gather
 from pybugs.engine.settings import MAX_CHAINS, Settings, seed_from, whole
@@ -32,6 +32,8 @@ if TYPE_CHECKING:
     from pybugs.criteria.replicates import Predictive
     from pybugs.criteria.validation import Validation
     from pybugs.pictures.picture import Picture
+
+type Coords = Mapping[str, Any] | None
 
 _PROGRAM = re.compile(r"[{\n]|<-|\S\s*~")
 _MOST_LISTED = 12
@@ -67,25 +69,33 @@ class Model(BuiltModel):
 
     `model` is the text of a program, or its path. `data` is a mapping, a data frame, a path, or a
     list of those. `data_seed` matters only to a data block that draws random numbers.
+    `coords` labels positions: `{"b": ["base", "dose"]}`, a list of labels for each axis of a
+    matrix, or the levels of an index such as `{"site": ["north", "south"]}`.
     """
 
     def __init__(
-        self, model: str | PathLike | Source, data: Any = None, *, data_seed: int = 0
-    ) -> None:
-        self._build(Recipe(_source_of(model), {}, seed_from(data_seed)), data)
+        self, model: str | PathLike | Source, data: Any = None, *, data_seed: int = 0,
+        coords: Coords = None,
+    ) -> None:  # fmt: skip
+        self._build(Recipe(_source_of(model), {}, seed_from(data_seed)), data, coords)
 
-    def _build(self, base: Recipe, given: Any) -> None:
+    def _build(self, base: Recipe, given: Any, coords: Coords) -> None:
         """Compile the recipe with these data added, and refuse data that would go unnoticed."""
-        used = names_used(base.source)
         try:
-            data = load_data(given, used)
+            data = base.read(given)
         except EmptyRows:
-            readings = (load_data(given, used, gaps) for gaps in ("missing", "spacing"))
-            fitting = [data for data in readings if _fits_exactly(base.adding(data))]
+            readings = (base.read(given, gaps) for gaps in ("missing", "spacing"))
+            fitting = [data for data in readings if _fits_exactly(base.matching(data, coords))]
             if len(fitting) != 1 or measures_data(base.source):
                 raise
             (data,) = fitting
-        super().__init__(base.adding(data))
+        super().__init__(base.matching(data, coords))
+        for name in (
+            (coords or {}).keys() & self.recipe.labels.coords.keys() & self.graph.variables.keys()
+        ):
+            for own, size in zip(self.recipe.labels.coords[name], self.graph.variables[name].shape):
+                if own and len(own) != size:
+                    raise BugsError(f"coords has {len(own)} labels where {name} has size {size}")
         if data.idle and is_prior_only(self.graph):
             entries = data.idle[0]
             names = ", ".join([*dict.fromkeys(entry.name for entry in entries)][:_MOST_LISTED])
@@ -95,21 +105,28 @@ class Model(BuiltModel):
                 f" {outcomes}, give data of that name; to draw from the prior, leave these out"
             )
 
-    def with_data(self, data: Any) -> Model:
-        """The same program with some or all of its data replaced. Sizes may change."""
+    def with_data(self, data: Any, *, coords: Coords = None) -> Model:
+        """The same program with some or all of its data replaced. Sizes may change.
+
+        Levels keep their numbers, and new ones come after them.
+        """
         model = Model.__new__(Model)
-        model._build(self.recipe, data)
+        model._build(self.recipe, data, coords)
         return model
 
     def _recipe_with(self, data: Any) -> Recipe:
         try:
-            return self.recipe.adding(load_data(data, names_used(self.recipe.source)))
+            return self.recipe.matching(self.recipe.read(data))
         except EmptyRows:  # only a built model can settle them
             return self.with_data(data).recipe
 
     @cached_property
     def _with_deviance(self) -> Model:
         return Model.from_recipe(replace(self.recipe, deviance=True))
+
+    def _numbered(self, names: str | Sequence[str]) -> list[str]:
+        known = list(self.graph.variables)
+        return [self.recipe.labels.numbered(name, known) for name in listed_names(names)]
 
     def sample(
         self, draws: int | None = None, *, warmup: int = 1000, chains: int = 4, thin: int = 1,
@@ -128,7 +145,7 @@ class Model(BuiltModel):
         jobs, executor, scheduler: where chains run; this does not change the draws.
         progress, quiet: whether to show a bar; whether to show neither bar nor warnings.
         """
-        monitor = None if monitor is None else listed_names(monitor)
+        monitor = None if monitor is None else self._numbered(monitor)
         starts = inits_by_chain(inits, self.graph.variables)
         if seed is None and (seeds := [one.seed for one in starts if one.seed is not None]):
             seed = int(np.random.SeedSequence(seeds).generate_state(1)[0])
@@ -290,6 +307,7 @@ def run(
     seed: int | None = None, sampler: str = "auto", criteria: bool = False,
     out: PathLike | None = None, jobs: int | None = None, executor: Executor | None = None,
     scheduler: str | None = None, progress: bool = True, quiet: bool = False,
+    coords: Coords = None,
 ) -> Fit[Model]:  # fmt: skip
     """Compile a model and sample it. See `Model` and `Model.sample` for the arguments."""
     source, data_seed = _source_of(model), 0
@@ -297,7 +315,7 @@ def run(
         storage.check_apart(out, [model, data, inits])
     if simulates_data(source):
         seed = data_seed = seed_from(seed)
-    return Model(source, data, data_seed=data_seed).sample(
+    return Model(source, data, data_seed=data_seed, coords=coords).sample(
         draws, warmup=warmup, chains=chains, thin=thin, monitor=monitor, inits=inits, seed=seed,
         sampler=sampler, criteria=criteria, out=out, jobs=jobs, executor=executor,
         scheduler=scheduler, progress=progress, quiet=quiet,

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from pybugs.data.labels import AxisLabels
 from pybugs.engine.built import BuiltModel
 from pybugs.engine.monitors import Monitor, listed_names
 from pybugs.engine.record import UNKNOWNS, Record
@@ -111,6 +112,15 @@ class Draws[M: BuiltModel]:
     def __contains__(self, name: object) -> bool:
         return any(monitor.name == name for monitor in self.record.monitors)
 
+    @property
+    def coords(self) -> dict[str, AxisLabels]:
+        """For each variable that has labels, a list of them or None for each of its axes."""
+        return self.record.recipe.labels.axes
+
+    def label(self, node: str) -> str:
+        """`a[north]` for `a[3]`. A node without labels is returned as it is."""
+        return self.record.recipe.labels.named(node)
+
     def _monitor(self, name: str) -> Monitor:
         monitors = {monitor.name: monitor for monitor in self.record.monitors}
         if name not in monitors:
@@ -138,7 +148,8 @@ class Draws[M: BuiltModel]:
         monitor = self._monitor(text.partition("[")[0].strip())
         if "[" not in text:
             return monitor, monitor.listed
-        variable, cells = self.model.graph.select(text)
+        graph = self.model.graph
+        variable, cells = graph.select(self.record.recipe.labels.numbered(text, [*graph.variables]))
         if not np.isin(cells - variable.start, monitor.listed).any():
             raise NotMonitored(f"{text} was not monitored")
         return monitor, np.asarray(cells - variable.start)

@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 
 from pybugs.data.entry import MAX_FILE_BYTES, Entry, Group, check_cells
+from pybugs.data.labels import labelled
 from pybugs.data.r_values import DataFrame, Members
 from pybugs.errors import BugsError
 from pybugs.extras import need
@@ -125,8 +126,17 @@ def _r_value(node: Any, text: Callable[[Any], Any], origin: str) -> Any:
     if kind in NUMBERS and "integer64" not in classes:
         values = np.ma.filled(np.ma.asarray(node.value).astype(float), np.nan)
         if "dim" in attributes:
-            return values.reshape(attributes["dim"].value, order="F")
-        return values.reshape(()) if values.size == 1 else values  # R has no scalars
+            values = values.reshape(attributes["dim"].value, order="F")
+        elif values.size == 1:  # R has no scalars
+            values = values.reshape(())
+        axes = (
+            attributes["dimnames"].value if "dimnames" in attributes else [attributes.get("names")]
+        )
+        levels, *labels = (
+            list(map(str, text(one))) if one and one.info.type.name == "STR" else None
+            for one in (attributes.get("levels"), *axes)
+        )
+        return labelled(values, levels, labels)
     if kind == "LIST":
         members = list(_pairs(node, text).items())
     elif kind == "VEC":

@@ -3,10 +3,12 @@
 import math
 import re
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from pybugs.data.entry import Entry, Group, check_cells
+from pybugs.data.labels import TextCells
 from pybugs.errors import BugsError
 
 NAME = r"[A-Za-z][\w.]*+"
@@ -62,17 +64,25 @@ def joined_columns(columns: Group) -> Group:
 
 def _padding(columns: dict[tuple[int, ...], Entry]) -> float:
     """The cells of an array that lie in columns with no heading."""
-    rows = max(np.size(column.value) for column in columns.values())
+    if () in columns:
+        return 0
+    rows = max(np.size(_cells(column)) for column in columns.values())
     return max(rows, 1) * (math.prod(float(max(slots)) for slots in zip(*columns)) - len(columns))
 
 
 def _array(name: str, columns: dict[tuple[int, ...], Entry]) -> Entry:
     first = next(iter(columns.values()))
     for index, column in columns.items():
-        if not index or isinstance(column.value, BugsError):
+        if not index or isinstance(_cells(column), BugsError):
             return Entry(name, column.value, column.origin)
-    shape = (len(first.value), *map(max, zip(*columns)))
-    array = np.full(shape, np.nan)
+    text = next((c.value for c in columns.values() if isinstance(c.value, TextCells)), None)
+    shape = (len(_cells(first)), *map(max, zip(*columns)))
+    array = np.full(shape, np.nan, object if text else float)
     for index, column in columns.items():
-        np.moveaxis(array, 0, -1)[tuple(slot - 1 for slot in index)] = column.value
-    return Entry(name, array, first.origin, some_columns=True)
+        np.moveaxis(array, 0, -1)[tuple(slot - 1 for slot in index)] = _cells(column)
+    value = TextCells.holding(array, text) if text else array
+    return Entry(name, value, first.origin, some_columns=True)
+
+
+def _cells(column: Entry) -> Any:
+    return column.value.cells if isinstance(column.value, TextCells) else column.value

@@ -14,6 +14,7 @@ import numpy as np
 
 from pybugs.data.cells import COLUMN, NAME, cell_value, joined_columns, numbers
 from pybugs.data.entry import Entry, Gapped, Group
+from pybugs.data.labels import TextCells
 from pybugs.errors import BugsError, Place, Source
 
 DELIMITERS = "\t;,| "
@@ -206,7 +207,8 @@ class _Table:
                     return refusal(0, "where the comma may follow a row's number; head each column")
             values = numbers([cell.replace(",", ".") for cell in cells])
         if isinstance(values, int):
-            return refusal(values, "which is not a number; code groups as 1, 2, ... and gaps as NA")
+            why = "which is not a number; code groups as 1, 2, ... and gaps as NA"
+            return TextCells.holding(np.array(cells, object), refusal(values, why))
         return values
 
     def _may_group_by_points(self, cells: list[str]) -> bool:

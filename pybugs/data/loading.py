@@ -9,11 +9,12 @@ from typing import Any, Literal
 
 import numpy as np
 
-from pybugs.data.cells import joined_columns
+from pybugs.data.cells import COLUMN, joined_columns
 from pybugs.data.entry import MAX_NESTING, EmptyRows, Entry, Gapped, Group, check_cells
 from pybugs.data.files import read_file
 from pybugs.data.json_text import Records
-from pybugs.data.objects import as_array, is_frame
+from pybugs.data.labels import AxisLabels, TextCells
+from pybugs.data.objects import as_array, as_factor, is_frame, labels_of, text_cells
 from pybugs.data.r_values import DataFrame, Members
 from pybugs.errors import BugsError, Place
 
@@ -25,23 +26,36 @@ class Inits(dict[str, np.ndarray]):
 
 
 class Data(dict[str, np.ndarray]):
-    """Arrays by name. `idle` has the entries of each source that gives the model nothing."""
+    """Arrays by name, with the labels that came with them."""
 
-    idle: list[Group]
+    def __init__(self) -> None:
+        self.idle: list[Group] = []  # the entries of each source that gives the model nothing
+        self.levels: dict[str, list[str]] = {}
+        self.text: set[str] = set()  # those whose levels came in no stated order
+        self.dimnames: dict[str, AxisLabels] = {}
+        self.row_keys: dict[str, list[list[str]]] = {}  # columns beside it that could name its rows
 
 
 type Gaps = Literal["missing", "spacing"] | None
 
 
-def load_data(given: Any, used: Container[str] | None = None, gaps: Gaps = None) -> Data:
+def load_data(
+    given: Any, used: Container[str] | None = None, gaps: Gaps = None, indices: Container[str] = ()
+) -> Data:
     """Float arrays, NaN where missing, from a mapping, data frame or path, or a list of them.
 
     `used` holds the names that the model mentions. Other names are dropped if they are not
     numbers; without `used`, everything must be. `gaps` says what rows of empty cells inside a
-    table are; without it they raise `EmptyRows`.
+    table are; without it they raise `EmptyRows`. Text under the names `indices` gets levels.
     """
     sources = [_flatten(_groups(source, used), used, gaps) for source in _sources(given)]
-    data = Data(_merge([entry for source in sources for entry in source], used))
+    data = _merge([entry for source in sources for entry in source], used, indices)
+    for source in sources if data.levels else ():
+        factors = (as_factor(entry.value) for entry in source if entry.name not in data)
+        for codes, key in filter(None, factors):
+            for name in (entry.name for entry in source if entry.name in data):
+                if codes.shape == (len(key),) == data[name].shape[:1]:
+                    data.row_keys.setdefault(name, []).append(key)
     data.idle = [source for source in sources if _is_idle(source, used)]
     return data
 
@@ -126,11 +140,13 @@ def _columns(table: Any, origin: Place | str) -> Group | None:
     return None if names is None else [Entry(str(name), table[name], origin) for name in names]
 
 
-def _attempt(entry: Entry) -> np.ndarray | BugsError:
+def _attempt(entry: Entry) -> Any:
+    """Columns such as Y[,1] must be arrays before they are joined."""
     try:
-        return as_array(entry)
+        return as_array(entry) if COLUMN.fullmatch(entry.name) else entry.value
     except BugsError as error:
-        return error
+        cells = text_cells(entry.value)
+        return error if cells is None else TextCells.holding(cells, error)
 
 
 class _Buried(BugsError):
@@ -149,12 +165,13 @@ def _ungapped(group: Group, used: Container[str] | None, gaps: Gaps) -> Group:
             "this blank row may be missing values or mere spacing; write NA in it, or delete it"
         )
         raise EmptyRows(reason, group.place)
-    return [
-        e
-        if isinstance(e.value, BugsError)
-        else replace(e, value=np.delete(e.value, group.empty, 0))
-        for e in group
-    ]
+    return [replace(entry, value=_without(entry.value, group.empty)) for entry in group]
+
+
+def _without(column: Any, rows: list[int]) -> Any:
+    if isinstance(column, TextCells):
+        return TextCells.holding(np.delete(column.cells, rows, 0), column)
+    return column if isinstance(column, BugsError) else np.delete(column, rows, 0)
 
 
 def _opened(
@@ -185,19 +202,38 @@ def _opened(
             yield entry
 
 
-def _merge(entries: Group, used: Container[str] | None) -> dict[str, np.ndarray]:
+def _merge(entries: Group, used: Container[str] | None, indices: Container[str] = ()) -> Data:
     given = {entry.name for entry in entries if not isinstance(entry.value, _Buried)}
-    merged: dict[str, Entry] = {}
+    merged, data = dict[str, Entry](), Data()
     for entry in entries:
         if isinstance(entry.value, _Buried) and entry.name in given:
             continue
         try:
-            entry = replace(entry, value=as_array(entry))
+            entry = replace(entry, value=_numbers(entry, data, entry.name in indices))
             merged[entry.name] = _join(merged[entry.name], entry) if entry.name in merged else entry
         except BugsError:
             if _is_used(entry.name, used):
                 raise
-    return {name: entry.value for name, entry in merged.items()}
+    data.update((name, entry.value) for name, entry in merged.items())
+    return data
+
+
+def _numbers(entry: Entry, data: Data, is_index: bool) -> np.ndarray:
+    """The entry's array. Its labels go into `data`."""
+    try:
+        array = as_array(entry)
+        levels, axes = labels_of(entry.value, array.shape)
+    except BugsError:
+        if not is_index or (factor := as_factor(entry.value)) is None:
+            raise
+        (array, levels), axes = factor, labels_of(entry.value, factor[0].shape)[1]
+        data.text.add(entry.name)
+    if levels and np.isin(array[~np.isnan(array)], np.arange(len(levels)) + 1).all():
+        if data.levels.setdefault(entry.name, levels) != levels:
+            raise entry.refusal(f"{entry.name} is given again, with other levels")
+    if any(axes):
+        data.dimnames[entry.name] = axes
+    return array
 
 
 def _join(old: Entry, new: Entry) -> Entry:

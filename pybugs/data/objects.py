@@ -1,5 +1,6 @@
 """Python values to float arrays. pandas and polars are recognised without being imported."""
 
+import re
 from collections.abc import Mapping
 from numbers import Number
 from typing import Any
@@ -8,8 +9,11 @@ import numpy as np
 
 from pybugs.data.cells import cell_value
 from pybugs.data.entry import MAX_NESTING, Entry, check_cells
-from pybugs.data.r_values import Members
+from pybugs.data.labels import AxisLabels, Labelled, TextCells
+from pybugs.data.r_values import Members, strings
 from pybugs.errors import BugsError
+
+_SHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]")  # such as #DIV/0!
 
 
 def is_frame(value: Any) -> bool:
@@ -23,6 +27,62 @@ def as_array(entry: Entry) -> np.ndarray:
     array = np.array(_convert(entry.value, entry, 0), float, order="C")
     array[np.isnan(array)] = np.nan  # R's NA is a NaN of its own, about which numpy would warn
     return array
+
+
+def labels_of(value: Any, shape: tuple[int, ...]) -> tuple[list[str] | None, AxisLabels]:
+    """The levels of a factor, and the labels along each axis where they tell its cells apart."""
+    levels, axes = _levels(value), list[Any]()
+    if isinstance(value, Labelled):
+        levels, axes = value.levels, value.axes or []
+    elif isinstance(value, Members):
+        axes = [None, [member.name for member in value]]
+    elif is_frame(value) or hasattr(value, "iloc"):
+        axes = [getattr(value, "index", None), getattr(value, "columns", None)]
+    return levels, [
+        list(map(str, own))
+        if own is not None and all(isinstance(x, str) for x in own) and len(set(own)) == size
+        else None
+        for own, size in zip(axes, shape)
+    ]
+
+
+def text_cells(value: Any) -> np.ndarray | None:
+    """The cells of a value that is no array of numbers, if it may be one of text."""
+    if isinstance(value, BugsError):
+        return value.cells if isinstance(value, TextCells) else None
+    try:
+        return np.asarray(strings(value) or value, object)
+    except ValueError, TypeError:
+        return None
+
+
+def as_factor(value: Any) -> tuple[np.ndarray, list[str]] | None:
+    """Codes and levels for text. Numbers with a few words among them are more likely a mistake."""
+    if (cells := text_cells(value)) is None:
+        return None
+    flat = cells.ravel().tolist()
+    if not all(isinstance(x, str | Number) or _is_missing(x) for x in flat):
+        return None
+    texts = ["" if _is_missing(x) else str(x).strip() for x in flat]
+    values = {text: cell_value(text) for text in dict.fromkeys(texts)}
+    levels = [text for text, value in values.items() if value is None or not np.isnan(value)]
+    words = [text for text in levels if values[text] is None]
+    if 2 * len(words) <= len(levels) or any(_SHEET_ERROR.fullmatch(word) for word in words):
+        return None
+    codes = {level: code for code, level in enumerate(levels, 1)}
+    return np.array([codes.get(text, np.nan) for text in texts], float).reshape(cells.shape), levels
+
+
+def _is_missing(value: Any) -> bool:
+    return value is None or type(value).__name__ == "NAType"
+
+
+def _levels(column: Any) -> list[str] | None:
+    dtype: Any = getattr(column, "dtype", None)
+    kind = type(dtype).__name__
+    if kind == "Enum" or (kind == "CategoricalDtype" and dtype.categories.dtype.kind not in "biuf"):
+        return list(map(str, dtype.categories))
+    return None
 
 
 def _convert(value: Any, entry: Entry, depth: int) -> Any:
@@ -82,13 +142,12 @@ def _stack(items: Any, entry: Entry, depth: int, axis: int) -> np.ndarray:
 
 def _codes(column: Any) -> Any:
     """Number ordered labels from 1, as R numbers a factor. Other columns stay as they are."""
-    dtype: Any = getattr(column, "dtype", None)
-    if type(dtype).__name__ == "Enum":
+    if _levels(column) is None:
+        return column
+    if hasattr(column, "to_physical"):
         return np.asarray(column.to_physical(), float) + 1
-    if type(dtype).__name__ == "CategoricalDtype" and dtype.categories.dtype.kind not in "biuf":
-        codes = np.asarray(getattr(column, "cat", column).codes, float)
-        return np.where(codes < 0, np.nan, codes + 1)
-    return column
+    codes = np.asarray(getattr(column, "cat", column).codes, float)
+    return np.where(codes < 0, np.nan, codes + 1)
 
 
 def _array(value: Any, entry: Entry, depth: int) -> np.ndarray:
@@ -106,7 +165,7 @@ def _array(value: Any, entry: Entry, depth: int) -> np.ndarray:
 
 
 def _scalar(value: Any, entry: Entry) -> float:
-    if value is None or type(value).__name__ == "NAType":
+    if _is_missing(value):
         return np.nan
     if isinstance(value, str) and type(value) in (str, np.str_):
         if (found := cell_value(value)) is not None:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from pybugs.data.entry import Entry, check_cells
+from pybugs.data.labels import labelled
 from pybugs.errors import BugsError, Place
 
 
@@ -77,8 +78,7 @@ def _structure(call: Constructor) -> Any:
     if "" in named and sum(argument.name in ("", ".Data") for argument in call.arguments) > 1:
         raise call.refusal("needs .Dim= before its dimensions")
     value, extents = named.get(".Data", named.get("")), named.get(".Dim", named.get("dim"))
-    if isinstance(value, Members) and isinstance(first := named.get(".Names"), str):
-        names = first.all if isinstance(first, Labels) else [first]
+    if isinstance(value, Members) and (names := strings(named.get(".Names"))):
         if len(names) != len(value):
             raise call.refusal(f"has {len(value)} members, but {len(names)} names")
         value = Members(Entry(name, old.value, old.origin) for name, old in zip(names, value))
@@ -86,14 +86,31 @@ def _structure(call: Constructor) -> Any:
         return DataFrame(value)
     if extents is None and any(name.lower() in (".dim", "dim", ".dims") for name in named):
         raise call.refusal("needs its dimensions spelt .Dim")
+    if extents is None and isinstance(value, np.ndarray):
+        levels, names = (
+            strings(named.get(new, named.get(old)))
+            for new, old in (("levels", ".Label"), ("names", ".Names"))
+        )
+        return labelled(value, levels, [names])
     if extents is None or isinstance(value, str):
         return value
     shape = call.counts(extents, most=32)
     by_row = len(shape) > 1 and call.by_row(".Data" in named, call.place)
-    return call.shaped(call.numbers(value), shape, by_row)
+    return _with_dimnames(call, call.shaped(call.numbers(value), shape, by_row))
 
 
-class Labels(str):
+def _with_dimnames(call: Constructor, values: np.ndarray) -> np.ndarray:
+    found = (one.value for one in call.arguments if one.name in ("dimnames", ".Dimnames"))
+    lists = next((value for value in found if isinstance(value, Members)), Members())
+    return labelled(values, None, [strings(member.value) for member in lists])
+
+
+def strings(value: Any) -> list[str] | None:
+    """The elements of a character vector."""
+    return value.all if isinstance(value, Strings) else [value] if isinstance(value, str) else None
+
+
+class Strings(str):
     """A character vector, which reads as its first element."""
 
     all: list[str]
@@ -102,8 +119,10 @@ class Labels(str):
 def _vector(call: Constructor) -> Any:
     value = _combine(call)
     if isinstance(value, str):
-        value = Labels(value)
+        value = Strings(value)
         value.all = [str(argument.value) for argument in call.arguments]
+    elif all(names := [argument.name for argument in call.arguments]):
+        return labelled(value, None, [names])
     return value
 
 
@@ -115,12 +134,14 @@ def _matrix(call: Constructor) -> np.ndarray:
         height = -(-values.size // (width or 1))
     if width is None:
         width = -(-values.size // (height or 1))
-    return call.filled(values, (height, width), by_row is not None and any(call.counts(by_row)))
+    by_row = by_row is not None and any(call.counts(by_row))
+    return _with_dimnames(call, call.filled(values, (height, width), by_row))
 
 
 def _array(call: Constructor) -> np.ndarray:
     data, extents = call.bind("data", "dim")
-    return call.filled(call.numbers(data), call.counts(extents, most=32), by_row=False)
+    shape = call.counts(extents, most=32)
+    return _with_dimnames(call, call.filled(call.numbers(data), shape, by_row=False))
 
 
 def _repeat(call: Constructor) -> np.ndarray:

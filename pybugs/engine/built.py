@@ -4,12 +4,17 @@ import hashlib
 import re
 import threading
 import time
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import Any, Self
 
 import numpy as np
 
+from pybugs.data.axes import index_names
+from pybugs.data.labels import Labels
+from pybugs.data.levels import with_labels
+from pybugs.data.loading import Data, Gaps, load_data
 from pybugs.engine.start import Starts
 from pybugs.errors import Source
 from pybugs.graph import graph_of
@@ -45,6 +50,16 @@ class Recipe:
     data: dict[str, np.ndarray]  # as given, without the results of a data block
     data_seed: int = 0  # for `~` in a data block
     deviance: bool = False  # whether the graph has a node of that name
+    labels: Labels = field(default_factory=Labels)
+
+    def read(self, given: Any, gaps: Gaps = None) -> Data:
+        """The user's data, as this program would use them."""
+        return load_data(given, names_used(self.source), gaps, index_names(_parsed(self.source)))
+
+    def matching(self, new: Data, coords: Mapping[str, Any] | None = None) -> Recipe:
+        """With the user's data added, and their levels matched by name."""
+        data, labels = with_labels(_parsed(self.source), self.data, self.labels, new, coords)
+        return replace(self, data=data, labels=labels)
 
     def adding(self, data: dict[str, np.ndarray]) -> Recipe:
         return replace(self, data=self.data | data)

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from pybugs.data.labels import Labels
 from pybugs.engine.built import Recipe
 from pybugs.engine.chains import Position
 from pybugs.engine.findings import Findings
@@ -44,6 +45,7 @@ def packed(record: Record) -> tuple[str, dict[str, np.ndarray]]:
         "source": asdict(recipe.source),
         "data_seed": recipe.data_seed,
         "deviance": recipe.deviance,
+        "labels": asdict(recipe.labels),
         "settings": asdict(record.settings),
         "layout": record.layout and asdict(record.layout),
         "findings": asdict(record.findings),
@@ -95,8 +97,9 @@ def unpacked(text: str, arrays: Mapping[str, np.ndarray]) -> Record:
     header.setdefault("prior_only", random and not header["observed"])  # 0.1.0 did not save it
     header.setdefault("unfollowed", "")
     source, data = built(Source, header["source"]), get("data", header["data"])
+    labels = Labels(**header.get("labels", {}))
     return Record(
-        recipe=Recipe(source, data, header["data_seed"], header["deviance"]),
+        recipe=Recipe(source, data, header["data_seed"], header["deviance"], labels),
         settings=built(Settings, header["settings"]),
         inits=[get(f"inits{at}", names) for at, names in enumerate(header["inits"])],
         monitors=monitors,

@@ -121,7 +121,25 @@ def to_groups(record: Record, log_likelihood: Mapping[str, np.ndarray] | None) -
         "constant_data": dict(_variable(n, a, ()) for n, a in constant.items() if _is_name(n)),
     }
     xarray = need("xarray", "arviz")
-    return {group: xarray.Dataset(own, attrs=about) for group, own in groups.items() if own}
+    return {
+        group: xarray.Dataset({n: _labelled(record, n, a) for n, a in own.items()}, attrs=about)
+        for group, own in groups.items()
+        if own
+    }
+
+
+def _labelled(record: Record, name: str, array: Any) -> Any:
+    """With the user's labels for coordinates, if the array has the shape of its variable."""
+    labels, dims = record.recipe.labels, [dim for dim in array.dims if dim not in _INDEX]
+    shape = tuple(array.sizes[dim] for dim in dims)
+    whole = record.observed.get(name)
+    if whole is not None and whole.shape != shape:
+        return array
+    for axis, dim in enumerate(dims):
+        if labels.along(name, axis) and array[dim].dtype.kind == "i":
+            texts = labels.at(name, axis, array[dim].values.tolist())
+            array = array.assign_coords({dim: [text.replace("\0", " ") for text in texts]})
+    return array
 
 
 def _is_name(name: str) -> bool:

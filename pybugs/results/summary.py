@@ -35,6 +35,7 @@ class Summary(Tabular, Mapping[str, dict[str, float]]):
 
     def __init__(self, assessment: Assessment) -> None:
         record, self._figures = assessment.record, assessment.tables
+        self._labels = record.recipe.labels
         self._shorten = record.settings.monitor is None
         if any(len(monitor.moving) for monitor in record.monitors):
             self._notes = [record.in_brief, assessment.verdict]
@@ -52,7 +53,9 @@ class Summary(Tabular, Mapping[str, dict[str, float]]):
         }
 
     def __getitem__(self, label: str) -> dict[str, float]:
-        return dict(zip(FIGURES, self._rows[label.replace(" ", "")].tolist()))
+        return dict(
+            zip(FIGURES, self._rows[self._labels.numbered(label).replace(" ", "")].tolist())
+        )
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._rows)
@@ -75,7 +78,7 @@ class Summary(Tabular, Mapping[str, dict[str, float]]):
                 continue
             most = _MOST_ROWS * (1 if anything_moves else 10)
             shown = _KEPT_ROWS if shorten and len(table) > most else len(table)
-            labels = monitor.labels(monitor.listed[:shown])
+            labels = map(self._labels.named, monitor.labels(monitor.listed[:shown]))
             rows += [[label, *_texts(row)] for label, row in zip(labels, table[:shown].tolist())]
             if shown < len(table):
                 rows.append([f"... {len(table) - shown:,} more", *[""] * len(FIGURES)])
