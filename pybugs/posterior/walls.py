@@ -14,6 +14,7 @@ import numpy as np
 from pybugs.algebra.compound import candidates
 from pybugs.algebra.derivative import gradient
 from pybugs.algebra.expr import Expr, const, mul
+from pybugs.algebra.logic import is_truth
 from pybugs.algebra.memory import KNOWN
 from pybugs.algebra.ragged import join, spans, starts_of
 from pybugs.algebra.reductions import SUM
@@ -49,13 +50,18 @@ class _Piece:
 class Walls:
     """Each array has an entry for each wall. `rows` counts through the terms, end to end."""
 
-    def __init__(self, density: Density, terms: Sequence[Term]) -> None:
-        self.density, self.memory = density, density.space.memory
+    def __init__(
+        self, density: Density, terms: Sequence[Term], sources: np.ndarray,
+        equations_only: bool = False,
+    ) -> None:  # fmt: skip
+        """Slopes are followed back through the stored cells that depend on the `sources`."""
+        self.density, self.memory, self._sources = density, density.space.memory, sources
         firsts = starts_of(np.array([term.count for term in terms], np.int64))
         found = [
             (first, term, piece)
             for first, term in zip(firsts, terms)
             for piece in _finite(term.expr, np.ones(term.count, bool))
+            if piece.kind == ZERO or not equations_only
         ]
         self._gaps = [Term(term.owner[piece.rows], piece.gap) for _, term, piece in found]
         self.rows = join([first + piece.rows for first, _, piece in found])
@@ -71,7 +77,7 @@ class Walls:
 
     @cached_property
     def slopes(self) -> Slopes:
-        """Of the gaps, with respect to the cells that no stored step computes."""
+        """Of the gaps, with respect to the sources, and to any other cells that are met on the way."""
         return self.slopes_at(None)
 
     def any_of(self, chosen: np.ndarray) -> np.ndarray:
@@ -80,7 +86,9 @@ class Walls:
 
     def slopes_at(self, state: np.ndarray | None) -> Slopes:
         """Given a state, smooth gaps that are not linear get their tangents there."""
-        stored = self.density.space.needed_by(self._gaps, self.density.stored())
+        space = self.density.space
+        stored = space.needed_by(self._gaps, self.density.stored()) if len(self) else []
+        stored = space.affected_by(self._sources, stored)
         found, parts = self._slopes_of(self._gaps, state), self._slopes_of(stored, state)
         computed = self.memory.mask(cells_written(stored))
         done = [found.where(~computed[found.cell])]
@@ -113,6 +121,18 @@ class Walls:
                 rows, cells = candidates(leaf, step.count)
                 found.append(Slopes(targets[rows], cells, np.broadcast_to(value, step.count)[rows]))
         return _summed([part.where(self.memory.kind[part.cell] != KNOWN) for part in found])
+
+    def rule_out(self, cell: int, low: float, high: float) -> bool:
+        """Whether interval arithmetic shows that the cell cannot lie between these ends."""
+        memory, first, found = self.memory.copy(), 0, False
+        memory.low[cell], memory.high[cell] = low, high
+        for gap in self._gaps:
+            rows, cells = gap.reads()
+            for row in np.unique(rows[cells == cell]):
+                ends = memory.refresh(take(gap.expr, np.array([row])), 1).range
+                found |= ends.high < 0 or (ends.low > 0 and self.kinds[first + row] == ZERO)
+            first += gap.count
+        return bool(found)
 
     def best_change(
         self, state: np.ndarray, cells: np.ndarray, slopes: Slopes, costs: np.ndarray,
@@ -191,6 +211,8 @@ def _finite(log_density: Expr, rows: np.ndarray) -> Iterator[_Piece]:
             yield from _finite(part, rows)
     elif op in ("require", "log"):
         yield from _true(args[0], rows)
+    elif _is_checked(log_density):
+        yield from _finite(args[1], rows)
     elif op == "where" and args[0].pure:
         yield from _finite(args[1], rows & (_constant(args[0]) != 0))
         yield from _finite(args[2], rows & (_constant(args[0]) == 0))
@@ -206,6 +228,8 @@ def _true(test: Expr, rows: np.ndarray, holds: bool = True) -> Iterator[_Piece]:
     op, args = test.op, test.args
     if op == "negation":
         yield from _true(args[0], rows, not holds)
+    elif _is_checked(test):
+        yield from _true(args[1], rows, holds)
     elif op == "where" and args[0].pure:
         yield from _true(args[1], rows & (_constant(args[0]) != 0), holds)
         yield from _true(args[2], rows & (_constant(args[0]) == 0), holds)
@@ -223,6 +247,17 @@ def _true(test: Expr, rows: np.ndarray, holds: bool = True) -> Iterator[_Piece]:
         yield from _ordered(
             low, high, ABOVE_ZERO if (op == "less") == holds else AT_LEAST_ZERO, rows
         )
+    elif test.range.integer and test.range.low >= 0:  # whatever it is made of
+        exact = is_truth(test) and any(part.op == "equal" for part in walk(test))
+        if holds:
+            yield from _wall(test - 1, ZERO if exact else AT_LEAST_ZERO, rows)
+        else:
+            yield from _wall(-test, AT_LEAST_ZERO, rows)
+
+
+def _is_checked(expr: Expr) -> bool:
+    """Whether it is some value where a test holds, and else invalid."""
+    return expr.op == "where" and expr.args[2].op == "const" and np.isnan(expr.args[2].data).all()
 
 
 def _allows_for_rounding(exact: Expr, near: Expr) -> bool:

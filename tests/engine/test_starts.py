@@ -131,3 +131,51 @@ def test_an_impossible_model_with_nothing_to_move_is_refused():
               y ~ dnorm(step(sum(k[])) * k[1 + step(k[2])], sum(k[]) - cut(k[1]))"""
     with pytest.raises(pybugs.BugsError):
         start(code, {"y": 1})
+
+
+RANKINGS = """for (k in 1:K) { merit[k] ~ dnorm(0, 0.1) }; spread ~ dunif(0, 1.5)
+for (j in 1:J) { noise[j] ~ dlnorm(0, pow(spread, -2)); for (k in 1:K) { %s }
+  for (r in 2:K) { y[j, r] ~ %s } }"""
+NORMAL_UTILITY = "u[j, k] ~ dnorm(merit[k], pow(noise[j], -2))"
+ABOVE = "dinterval(u[j, at[j, r - 1]], u[j, at[j, r]])"
+
+
+@pytest.mark.parametrize(("judges", "items", "seed"), [(30, 7, 1), (4, 40, 2)])
+@pytest.mark.parametrize(
+    ("utility", "rule"),
+    [
+        (NORMAL_UTILITY, ABOVE),
+        (NORMAL_UTILITY, "dbern(step(u[j, at[j, r - 1]] - u[j, at[j, r]] - 0.5))"),
+        ("u[j, k] ~ dbeta(2, exp(merit[k]))", ABOVE),
+        ("u[j, k] ~ dpois(exp(merit[k]))", ABOVE),
+        ("u[j, k] ~ dunif(merit[k] - noise[j], merit[k] + noise[j])", ABOVE),
+        ("u[j, k] ~ dgamma(2, 1) T(0, exp(merit[k]))", ABOVE),
+    ],
+)
+def test_utilities_start_in_the_order_of_their_ranks(utility, rule, judges, items, seed):
+    at = np.argsort(np.random.default_rng(seed).random((judges, items)))
+    data = {"J": judges, "K": items, "at": at + 1, "y": np.ones(at.shape)}
+    found = start(RANKINGS % (utility, rule), data, seed=seed)["u"].reshape(at.shape)
+    assert (np.diff(np.take_along_axis(found, at, 1)) < 0).all()
+
+
+@pytest.mark.parametrize("prior", ["dpois(1)", "dbin(0.5, 400)", "dgamma(1, 1)"])
+@pytest.mark.parametrize("seed", range(2))
+def test_a_large_uneven_table_starts_with_both_margins(prior, seed):
+    counts = np.random.default_rng(seed).integers(1, 20, (15, 15)) ** 2
+    code = f"""for (i in 1:15) {{ for (j in 1:15) {{ n[i, j] ~ {prior} }}
+      r[i] ~ sum(n[i, ]); c[i] ~ sum(n[, i]) }}"""
+    n = start(code, {"r": counts.sum(1), "c": counts.sum(0)}, seed=seed)["n"].reshape(15, 15)
+    assert n[:, :-1].sum(0) == pytest.approx(counts.sum(0)[:-1])  # the totals give the last column
+    assert (n[:, :-1].sum(1) <= counts.sum(1)).all()
+
+
+def test_counts_start_at_the_factors_of_an_observed_product():
+    found = start("a ~ dpois(5) T(2,); b ~ dpois(5) T(2,); y ~ dbern(a * b == 97 * 89)", {"y": 1})
+    assert found["a"] * found["b"] == 97 * 89
+
+
+@pytest.mark.parametrize("tie", ["2 * a + 4 * b == 7", "a * a + b * b == 3", "a > b && b > a"])
+def test_a_tie_without_a_solution_is_refused(tie):
+    with pytest.raises(pybugs.BugsError, match="y = 1"):
+        start(f"a ~ dpois(5); b ~ dpois(5); y ~ dbern({tie})", {"y": 1})

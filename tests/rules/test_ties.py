@@ -153,6 +153,28 @@ def test_many_indicators_with_an_observed_count(tie):
     assert_means(fit["first"], stats.nchypergeom_fisher(200, 100, 60, 3).mean())
 
 
+@pytest.mark.parametrize("tie", ["s - 2 * trunc(s / 2) == 1", "s == 3 || s == 5 || s == 7"])
+def test_indicators_with_an_odd_total(tie):
+    fit = fitted(
+        f"for (i in 1:20) {{ z[i] ~ dbern(0.3) }}; s <- sum(z[]); y ~ dbern({tie})", {"y": 1}
+    )
+    totals = np.arange(1, 20, 2) if "trunc" in tie else np.array([3, 5, 7])
+    assert_moments(fit["s"], totals, stats.binom.logpmf(totals, 20, 0.3))
+
+
+def test_labels_that_must_all_differ():
+    text = """for (i in 1:14) { z[i] ~ dcat(p[]) }
+    for (i in 2:14) { for (j in 1:(i - 1)) { y[i, j] ~ dbern(z[i] != z[j]) } }"""
+    assert_means(fitted(text, {"p": np.ones(14), "y": np.ones((14, 14))})["z"], np.full(14, 7.5))
+
+
+def test_a_count_that_real_cells_tie_to_another():
+    text = "a ~ dpois(3); b ~ dpois(2); x ~ dnorm(0, 1); s ~ dsum(a, x); t ~ dsum(b, x)"
+    a = np.arange(1, 20)
+    logs = stats.poisson.logpmf(a, 3) + stats.poisson.logpmf(a - 1, 2) + stats.norm.logpdf(2.5 - a)
+    assert_moments(fitted(text, {"s": 2.5, "t": 1.5})["a"], a, logs)
+
+
 def test_a_copy_made_by_a_certain_probability():
     text = "a ~ dbern(0.3); b ~ dbern(a); c ~ dbern(b); y ~ dnorm(c, 1)"
     assert_moments(fitted(text, {"y": 1.5}, "gibbs")["a"], np.arange(2), np.log([0.7, 0.3 * np.e]))
@@ -192,6 +214,7 @@ FIXED = {
         "a ~ dbin(0.3, 20); b ~ dbin(0.3, 20); c ~ dbern(0.5); y ~ dbern(a * b * c == 49)",
         {"y": 1},
     ),
+    "one sum of squares": ("a ~ dpois(3); b ~ dpois(3); y ~ dbern(a * a + b * b == 18)", {"y": 1}),
     "one solution": (
         "a ~ dpois(90); b ~ dpois(90); y ~ dbin(1, a + b); z ~ dbin(1, a - b)",
         {"y": 200, "z": 20},

@@ -12,28 +12,29 @@ _TANGENTS = 8  # rounds for walls that are curved
 
 class Projection:
     def __init__(self, guesses: Guesses) -> None:
-        self._guesses, self._walls = guesses, Walls(guesses.density, guesses.density.terms)
+        self._guesses, density = guesses, guesses.density
+        self._walls = Walls(density, density.terms, density.cells)
+        self._equations = Walls(density, density.terms, density.cells, equations_only=True)
 
-    def _broken(self, state: np.ndarray) -> np.ndarray:
-        walls, failing = self._walls, np.isinf(self._guesses.terms_in(state))
-        gaps = walls.gaps(state)
+    def _broken(self, walls: Walls, state: np.ndarray) -> np.ndarray:
+        failing, gaps = np.isinf(self._guesses.terms_in(state)), walls.gaps(state)
         wrong = (gaps < 0) | np.where(gaps == 0, walls.kinds == ABOVE_ZERO, walls.kinds == ZERO)
         return wrong & failing[walls.rows]
 
     def breaks_shared_equations(self, state: np.ndarray) -> bool:
         """Whether mending an equation with one cell may break another, or needs a real solution."""
-        walls = self._walls
-        if not (equations := walls.kinds == ZERO).any():
+        walls = self._equations
+        if not len(walls) or not (broken := self._broken(walls, state)).any():
             return False
-        row, cell, _ = walls.slopes.where(equations[walls.slopes.row])
+        row, cell, _ = walls.slopes
         hard = (np.bincount(cell)[cell] > 1) | ~walls.memory.integer[cell]
-        return bool(self._broken(state)[row[hard]].any())
+        return bool(broken[row[hard]].any())
 
     def apply(self, state: np.ndarray, cells: np.ndarray) -> None:
         """Move these cells as little as will do, and only those that are tied to a broken wall."""
         walls, count = self._walls, len(self._walls)
         for _ in range(_TANGENTS):
-            if not (broken := self._broken(state)).any():
+            if not (broken := self._broken(walls, state)).any():
                 return
             slopes = walls.slopes_at(state)
             slopes = slopes.where(np.isin(slopes.cell, cells))

@@ -17,10 +17,12 @@ from pybugs.native.random import exponential, uniform
 from pybugs.posterior.blankets import Blankets
 
 _BOX, _LARGEST_BOX = 64, 65_536  # points; a box of n times the usual size is n times as rare
+_LOOSE_BOX = 16.0  # points, where single cells can move too
 _LARGEST_BLOCK = 12  # cells; 4,096 points if each has two values
-_FEW = 64  # cells; among so few, larger blocks and more of them cost little
+_TRIES = 5
+_FEW = 12  # cells; among so few, larger blocks and more of them cost little
 _BARRIER = 4.0  # a fall in log density that single cells seldom cross
-_FADING, _RAREST = 0.7, 0.002  # of the rate of a block that was of no use
+_LEARNING, _RAREST = 0.4, 0.002  # the rate of a block follows how often it is of use
 _OLD, _NEW, _LOW, _HIGH = range(4)  # the columns of a box
 
 
@@ -115,7 +117,7 @@ def draw_blocks(
             _swap(state, program, cells, box)
         if state[ADAPTING] and rarest[block] < 1:
             useful = _crossed_a_barrier(state, program, cells, size, box)
-            rates[block] = 1.0 if useful else max(_FADING * rates[block], rarest[block])
+            rates[block] = max(rates[block] + _LEARNING * (useful - rates[block]), rarest[block])
         _density_of(state, program, cells, size, box, _NEW)
 
 
@@ -140,10 +142,10 @@ def block_draws(
         draw_blocks, count=len(blocks), firsts=firsts, members=members, member_places=places,
         lows=memory.low[members], highs=memory.high[members], densities=densities, starts=starts,
         closed=(np.bincount(component)[component[places[firsts[:-1]]]] == sizes).astype(np.int64),
-        largest=np.where(needed, max(_BOX, _LARGEST_BOX / max(needed.sum() * fair, 1)), _BOX * 1.0),
+        largest=np.where(needed, max(_BOX, _LARGEST_BOX / max(needed.sum() * fair, 1)), _LOOSE_BOX),
         rarest=np.where(needed, 1.0, max(_RAREST, 0.25 / len(cells))), share=fair,
-        rates=memory.allocate(len(blocks), KNOWN, 1.0), box=memory.allocate(4 * sizes.max()),
-        free=free,
+        rates=memory.allocate(len(blocks), KNOWN, np.where(needed, 1, _LEARNING)),
+        box=memory.allocate(4 * sizes.max()), free=free,
     )  # fmt: skip
     return [draws]
 
@@ -160,14 +162,20 @@ def _chosen_blocks(
     random, cells = np.random.default_rng(0), np.unique(places)
     few = len(cells) <= _FEW
 
+    by_place, by_row = (np.argsort(keys, kind="stable") for keys in (places, rows))
+
     def partners(known: np.ndarray, keys: np.ndarray, others: np.ndarray) -> np.ndarray:
-        order = np.argsort(keys, kind="stable")
+        order = by_place if keys is places else by_row
         first, last = (np.searchsorted(keys[order], known, side) for side in ("left", "right"))
         return others[order[random.integers(first, last)]]
 
-    walks = [np.repeat(cells, np.where(tight[cells] | few, 8, 2))]
+    walks = [np.repeat(cells, np.where(tight[cells] | few, 8, 3))]
     for _ in range(3):
-        walks.append(partners(partners(walks[-1], places, rows), rows, places))
+        reached = walks[-1]
+        for _ in range(_TRIES):  # to reach another cell
+            others = partners(partners(walks[-1], places, rows), rows, places)
+            reached = np.where(reached == walks[-1], others, reached)
+        walks.append(reached)
     paths = np.stack(walks, axis=1)
     longer = paths[tight[paths[:, 0]] | few]
     found = [*paths[:, :2].tolist(), *longer[::4, :3].tolist(), *longer[1::8].tolist()]

@@ -20,7 +20,7 @@ from pybugs.posterior.walls import Slopes
 
 _WALKS, _FEWEST_WALKS = 20, 2000  # for each cell, and in all, to stock the list of directions
 _USUAL_STEPS, _MOST_STEPS = 32, 4000  # of a walk; longer ones are allowed ever more rarely
-_MOST_COMPARED = 24  # cells of an equation, as the one to mend it
+_MOST_COMPARED = 64  # cells of an equation, as the one to mend it
 _MOST_LISTED = 6  # points of a line that are all tried
 _STEPS_OUT, _SHRINKS = 16, 200
 _MENDED = 1e-11
@@ -43,17 +43,19 @@ def _walk(
     The vertices of the graph are `count` cells, then slacks, then equations. `amounts` holds the
     steps of the former and the errors of the latter, and is all zeros before and after.
     """
-    size, greed, broken = 1, 1 + 5 * uniform(state), 0
+    size, greed, broken = 1, 1 + 5 * uniform(state), 0.0
+    toll = 3 * uniform(state)  # on slacks, which would otherwise end every walk at once
     line[0] = int(count * uniform(state))
     _nudge(starts, others, weights, amounts, int(line[0]), 1.0)
     for _ in range(int(min(_USUAL_STEPS / (1 - uniform(state)), _MOST_STEPS))):
-        broken, equation = 0, 0
+        broken, equation = 0.0, 0
         for k in range(size):
             for edge in range(starts[int(line[3 * k])], starts[int(line[3 * k]) + 1]):
-                if abs(amounts[others[edge]]) > _MENDED:
-                    broken += 1
-                    if broken * uniform(state) < 1:
-                        equation = others[edge]
+                at = others[edge]
+                if abs(amounts[at]) > _MENDED:  # short equations first; long ones often follow
+                    chance = 1 / (starts[at + 1] - starts[at]) ** 2
+                    broken += chance
+                    equation = at if broken * uniform(state) < chance else equation
         if not broken:
             break
         members, best, chosen, step = starts[equation + 1] - starts[equation], math.inf, -1, 0.0
@@ -68,7 +70,7 @@ def _walk(
                 by = math.copysign(most if uniform(state) < 0.7 else 1.0, by)
             if by * amounts[at] < 0:  # that would undo an earlier step
                 continue
-            harm = math.log(exponential(state)) / greed
+            harm = math.log(exponential(state)) / greed + toll * (at >= count)
             for own in range(starts[at], starts[at + 1]):
                 error = amounts[others[own]]
                 harm += abs(error + by * weights[own]) - abs(error)

@@ -10,7 +10,7 @@ from pybugs.posterior.blankets import Blankets
 from pybugs.posterior.walls import ZERO, Slopes, Walls
 
 _MOST_SOFTLY_TIED = 4  # cells that a term without a wall reads; it cannot hold more of them tightly
-_FEW = 32  # cells; for so few, moves along every linear wall cost little
+_FEW = 12  # cells; for so few, moves along every linear wall cost little
 
 
 class Ties:
@@ -20,7 +20,8 @@ class Ties:
         self.blankets, self.cells, self.memory = blankets, cells, blankets.density.space.memory
         self.terms = [step for step in blankets.steps if isinstance(step, Term)]
         self.first_row = blankets.links.rows - sum(term.count for term in self.terms)
-        self.walls = Walls(blankets.density, self.terms)
+        counts = np.flatnonzero(self.memory.integer & (self.memory.kind == UNKNOWN))
+        self.walls = Walls(blankets.density, self.terms, np.union1d(cells, counts))
 
     @cached_property
     def slopes(self) -> Slopes:

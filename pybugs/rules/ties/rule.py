@@ -19,13 +19,13 @@ from pybugs.rules.ties.stuck import note_moves, stuck_cells
 
 def _tied_reals(density: Density, context: Context) -> list[Update]:
     """Real cells in linear equations, with any counts in those. No other sampler can move them."""
-    memory, walls = density.space.memory, Walls(density, density.terms)
-    if not (walls.kinds == ZERO).any():
+    memory = density.space.memory
+    if not len(walls := Walls(density, density.terms, density.cells, equations_only=True)):
         return []
     slopes = walls.slopes.where(np.isin(walls.slopes.cell, density.cells))
     linear = ~walls.any_of(np.isnan(walls.slopes.value))
     several = np.bincount(slopes.row, minlength=len(walls)) > 1
-    row, cell, _ = slopes.where((several & linear & (walls.kinds == ZERO))[slopes.row])
+    row, cell, _ = slopes.where((several & linear)[slopes.row])
     component = components_of(cell, row, memory.size)[cell]
     cells = np.unique(cell[np.isin(component, component[~memory.integer[cell]])])
     return _updates(Ties(context.blankets(density), cells), cells) if len(cells) else []

@@ -18,6 +18,7 @@ from pybugs.rules.ties.recogniser import Ties
 
 _MOST_VALUES, _REACH = 62, 4  # a cell with more values than bits is followed this far either way
 _MOST_COMBINATIONS = 8192  # in one row
+_MOST_BOUNDED = 20  # cells whose range is narrowed by interval arithmetic, which is slow
 _MOST_PROGRAMS = 200  # integer programs; after so many, the cells left count as stuck
 
 
@@ -113,6 +114,10 @@ def _left_by_propagation(
     memory, blankets, current = ties.memory, copy(ties.blankets), state[cells]
     blankets.linker, links = Linker(), blankets.links
     low, high = memory.low[cells], memory.high[cells]
+    knotted = np.isin(cells, _in_rows(ties, ties.knotted))
+    for at in np.flatnonzero(knotted & (high - low >= _MOST_VALUES))[:_MOST_BOUNDED]:
+        if ties.walls.rule_out(cells[at], low[at] + _MOST_VALUES, high[at]):
+            high[at] = low[at] + _MOST_VALUES - 1
     many = high - low >= _MOST_VALUES
     lows = np.where(many, np.maximum(low, current - _REACH), low)
     sizes = (np.where(many, np.minimum(high, current + _REACH), high) - lows + 1).astype(np.int64)
