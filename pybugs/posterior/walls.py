@@ -77,7 +77,7 @@ class Walls:
 
     @cached_property
     def slopes(self) -> Slopes:
-        """Of the gaps, with respect to the sources, and to any other cells that are met on the way."""
+        """Of the gaps, with respect to the sources and any other cells met on the way."""
         return self.slopes_at(None)
 
     def any_of(self, chosen: np.ndarray) -> np.ndarray:

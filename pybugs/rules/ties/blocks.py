@@ -100,7 +100,8 @@ def draw_blocks(
         program = shift(densities, starts[block])
         low = shift(lows, first)
         high = shift(highs, first)
-        points, complete = min(_BOX / (1 - uniform(state)), largest[block]), closed[block]
+        usual, complete = max(_BOX, largest[block] / _BOX), closed[block]
+        points = min(usual / (1 - uniform(state)), largest[block])
         for k in range(size):  # those with the fewest values come first, and leave the rest more
             x, width = state[cells[k]], max(2.0, (points ** (1 / (size - k)) + 0.5) // 1)
             left, right = low[k], high[k]
