@@ -30,6 +30,7 @@ from pybugs.sampling import Resources, new_record
 
 if TYPE_CHECKING:
     from pybugs.criteria.replicates import Predictive
+    from pybugs.criteria.units import By
     from pybugs.criteria.validation import Validation
     from pybugs.pictures.picture import Picture
 
@@ -258,13 +259,14 @@ class Model(BuiltModel):
         groups: Any = None, nodes: Names = None, draws: int = 2000, warmup: int = 500,
         chains: int = 2, thin: int = 1, inits: Any = None, seed: int | None = None,
         sampler: str = "auto", jobs: int | None = None, executor: Executor | None = None,
-        scheduler: str | None = None, progress: bool = True,
+        scheduler: str | None = None, progress: bool = True, by: "By" = None,
     ) -> "Validation":  # fmt: skip
         """Refit without some observations, and score the fit on those.
 
         `method` is loo, psis (which refits only where importance sampling is unreliable), kfold,
         half or repeated. `groups` has a label for each observation, or names such a variable of
-        the data, and makes the folds. The settings of `sample` hold for each refit.
+        the data, and makes the folds. `by` is that of `Fit.criteria`. The settings of `sample` hold
+        for each refit.
         """
         from pybugs.criteria.sample import Effort
         from pybugs.criteria.validation import validate
@@ -277,7 +279,7 @@ class Model(BuiltModel):
         with executor_for(executor, scheduler) as pool:
             return validate(
                 self, sample, effort, method=method, folds=folds, repeats=repeats, groups=groups,
-                nodes=nodes, seed=seed, jobs=jobs, executor=pool, progress=progress,
+                nodes=nodes, by=by, seed=seed, jobs=jobs, executor=pool, progress=progress,
             )  # fmt: skip
 
     def prior_predictive(

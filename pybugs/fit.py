@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from pybugs.criteria.replicates import Predictive
     from pybugs.criteria.result import Criteria
     from pybugs.criteria.selection import Selection
+    from pybugs.criteria.units import By
     from pybugs.pictures.plots import Plots
 
 type Names = str | Sequence[str] | None  # a list, or a text with commas between
@@ -123,14 +124,14 @@ class Fit[M: BuiltModel](Draws[M]):
 
     def as_dict(
         self, criteria: bool = False, *, methods: str | Sequence[str] = (),
-        refit: bool | None = None, marginal: bool | None = None,
+        refit: bool | None = None, marginal: bool | None = None, by: "By" = None,
     ) -> dict[str, Any]:  # fmt: skip
         """What `--json` prints, with NaN for null. The keywords are those of `criteria`."""
         figures: dict[str, Any] = {}
         warnings = self.warnings
         if criteria:
             try:
-                found = self.criteria(methods=methods, refit=refit, marginal=marginal)
+                found = self.criteria(methods=methods, refit=refit, marginal=marginal, by=by)
                 figures["criteria"] = found.as_dict()
             except BugsError as error:  # no reason to lose the summary
                 figures["criteria"] = None
@@ -196,17 +197,19 @@ class Fit[M: BuiltModel](Draws[M]):
     def criteria(
         self, *, methods: str | Sequence[str] = (), nodes: Names = None, refit: bool | None = None,
         marginal: bool | None = None, loss_weight: float = 1.0, jobs: int | None = None,
+        by: "By" = None,
     ) -> "Criteria":  # fmt: skip
         """Information criteria, leave-one-out figures, predictive losses and marginal likelihoods.
 
         `methods` adds estimates of the marginal likelihood to bridge sampling and Laplace's, and
         `nodes` limits the observations. `refit` (where importance sampling is unreliable) and
         `marginal` (figures without each observation's latent nodes) are by default done when cheap.
-        `loss_weight` is Gelfand and Ghosh's k.
+        `loss_weight` is Gelfand and Ghosh's k. `by` joins observations into the units that are left
+        out, such as sites: it is a loop's counter, a variable of the data, or an array of labels.
         """
         from pybugs.criteria.figures import criteria_of
 
-        return criteria_of(self, methods, nodes, refit, marginal, loss_weight, jobs)
+        return criteria_of(self, methods, nodes, refit, marginal, loss_weight, jobs, by)
 
     def log_likelihood(
         self, nodes: Names = None, *, draws: int | None = None

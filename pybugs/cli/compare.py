@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from pybugs.cli.options import echo_json, json_option, sampling_options, thorough_option
+from pybugs.cli.options import by_option, echo_json, json_option, sampling_options, thorough_option
 
 _FITS = (".nc", ".checkpoint")
 
@@ -30,12 +30,13 @@ def _weights(context: click.Context, option: click.Parameter, text: str | None) 
     "--refit/--no-refit", default=None,
     help="Refit where importance sampling is unreliable. [default: if that is cheap]",
 )  # fmt: skip
+@by_option
 @thorough_option
 @sampling_options
 @json_option
 def command(
     files: tuple[Path, ...], data: tuple[Path, ...], prior: list[float] | None, nodes: str | None,
-    refit: bool | None, thorough: bool, as_json: bool, **sampling: Any,
+    by: str | None, refit: bool | None, thorough: bool, as_json: bool, **sampling: Any,
 ) -> None:  # fmt: skip
     """Compare models of the same observations.
 
@@ -63,7 +64,7 @@ def command(
         name: saved[name].model if name in saved else Model(path, data)
         for name, path in paths.items()
     }
-    require_same({name: Observations(model.posterior, nodes) for name, model in models.items()})
+    require_same({name: Observations.of(one, nodes, by) for name, one in models.items()})
     # Each program may use only part of the data, and the table names the fits that are in doubt.
     fits, sampling["quiet"] = {}, True
     for name, model in models.items():
@@ -72,7 +73,7 @@ def command(
             raise KeyboardInterrupt
     result = compare(
         fits, prior=prior, nodes=nodes, refit=True if thorough and refit is None else refit,
-        marginal=thorough or None, jobs=sampling["jobs"],
+        marginal=thorough or None, jobs=sampling["jobs"], by=by,
     )  # fmt: skip
     if as_json:
         echo_json(result.as_dict())

@@ -43,6 +43,10 @@ thorough_option = click.option(
     "--thorough", is_flag=True,
     help="Refit unreliable cases and integrate out latent nodes, however long it takes.",
 )  # fmt: skip
+by_option = click.option(
+    "--by", metavar="NAME",
+    help="Leave out whole sites, persons or studies: a loop's counter, or a variable of the data.",
+)  # fmt: skip
 scheduler_option = click.option(
     "--scheduler", metavar="ADDRESS", help="Run on the workers of this Dask scheduler."
 )

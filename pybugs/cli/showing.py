@@ -9,6 +9,7 @@ import click
 from pybugs.cli.options import (
     INTERRUPTED,
     REFUSED,
+    by_option,
     echo_json,
     json_option,
     thorough_option,
@@ -26,6 +27,7 @@ showing_options = together(
         metavar="METHODS",
         help="More marginal likelihoods: gelfand-dey, identity, chib, harmonic or all.",
     ),
+    by_option,
     thorough_option,
     click.option("--coda", metavar="STEM", help="Write CODA files for R."),
     click.option("--report", type=Path, metavar="FILE", help="Write a self-contained web page."),
@@ -38,6 +40,7 @@ showing_options = together(
 class Showing:
     criteria: bool
     log_ml: str | None
+    by: str | None
     thorough: bool
     coda: str | None
     report: Path | None
@@ -49,7 +52,7 @@ class Showing:
         """Remove these options from a command's, and refuse now what would fail after sampling."""
         from pybugs.results.files import check_writable
 
-        options["criteria"] |= bool(options["log_ml"] or options["thorough"])
+        options["criteria"] |= bool(options["log_ml"] or options["thorough"] or options["by"])
         showing = cls(*(options.pop(field.name) for field in fields(cls)))
         if showing.log_ml:
             from pybugs.criteria.figures import methods_named
@@ -67,7 +70,7 @@ class Showing:
         hurried = ran and fit.interrupted
         criteria = self.criteria and not hurried
         options: dict[str, Any] = {"refit": True, "marginal": True} if self.thorough else {}
-        options["methods"] = self.log_ml or ()
+        options |= {"methods": self.log_ml or (), "by": self.by}
         if self.as_json:
             echo_json(fit.as_dict(criteria, **options))
         else:

@@ -8,6 +8,7 @@ import click
 from pybugs.cli.options import (
     NATURAL,
     POSITIVE,
+    by_option,
     echo_json,
     json_option,
     model_arguments,
@@ -29,6 +30,7 @@ from pybugs.cli.options import (
     "--repeats", type=POSITIVE, metavar="N", help="Random halves for repeated. [default: 20]"
 )
 @click.option("--nodes", metavar="a,b", help="The observed nodes to leave out. [default: all]")
+@by_option
 @click.option("--inits", type=Path, multiple=True, metavar="FILE", help="Starting values.")
 @click.option("--chains", type=POSITIVE, default=2, metavar="N", help="Of a refit. [default: 2]")
 @click.option("--warmup", type=NATURAL, default=500, metavar="N", help="[default: 500]")

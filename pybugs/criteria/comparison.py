@@ -11,6 +11,7 @@ from pybugs.criteria.figures import criteria_of
 from pybugs.criteria.importance import sum_error
 from pybugs.criteria.observations import Observations, is_trick
 from pybugs.criteria.result import Criteria, decimals, error_text
+from pybugs.criteria.units import By
 from pybugs.draws import Draws
 from pybugs.errors import BugsError
 from pybugs.results.table import Table, Tabular
@@ -71,6 +72,11 @@ def _by_name(observations: Observations, cells: np.ndarray) -> np.ndarray:
     return np.argsort(np.array([variable.name for variable in variables])[which], kind="stable")
 
 
+def _units_by_name(observations: Observations) -> np.ndarray:
+    units = observations.units[_by_name(observations, observations.members)]
+    return units[np.sort(np.unique(units, return_index=True)[1])]
+
+
 def require_same(all_of: Mapping[str, Observations]) -> None:
     """The values count, and not their names."""
     records = {}
@@ -82,7 +88,7 @@ def require_same(all_of: Mapping[str, Observations]) -> None:
     for name, theirs in others:
         (cells, ends), (other_cells, other_ends) = records[first], records[name]
         reason = f"{first} and {name} were fitted to different observations"
-        if len(ours) != len(theirs) or len(cells) != len(other_cells):
+        if len(ours.members) != len(theirs.members) or len(cells) != len(other_cells):
             raise BugsError(f"{reason}: {len(cells):,} values and {len(other_cells):,}")
         differs = ~np.isclose(ends, other_ends, rtol=1e-9, atol=0, equal_nan=True).all(axis=1)
         if differs.any():
@@ -90,6 +96,9 @@ def require_same(all_of: Mapping[str, Observations]) -> None:
             sides = (ours, cells[at], ends[at]), (theirs, other_cells[at], other_ends[at])
             quoted = [_quote(one.graph.label(cell), *pair) for one, cell, pair in sides]
             raise BugsError(f"{reason}: {quoted[0]} in one, and {quoted[1]} in the other")
+        a, b = (one.units[_by_name(one, one.members)] for one in (ours, theirs))
+        if not len(ours) == len(theirs) == len(np.unique(a * len(b) + b)):
+            raise BugsError(f"by joins different observations in {first} and {name}")
 
 
 def _quote(label: str, low: float, high: float) -> str:
@@ -117,7 +126,7 @@ def compare(
     *fits: Draws | Sequence[Draws] | Mapping[str, Draws], prior: Sequence[float] | None = None,
     methods: str | Sequence[str] = (), nodes: str | Sequence[str] | None = None,
     refit: bool | None = None, marginal: bool | None = None, loss_weight: float = 1.0,
-    jobs: int | None = None,
+    jobs: int | None = None, by: By = None,
 ) -> Comparison:  # fmt: skip
     """Compare fits, given one by one, in a list or by name in a mapping.
 
@@ -125,12 +134,15 @@ def compare(
     """
     named = _named(fits)
     weights = dict(zip(named, prior_odds(prior, len(named))))
-    observed = {n: Observations(fit.model.posterior, nodes) for n, fit in named.items()}
+    observed = {n: Observations.of(fit.model, nodes, by) for n, fit in named.items()}
     require_same(observed)
     if any(is_trick(family) for one in observed.values() for family in one.exact):
         _require_same_data(named)
-    options = methods, nodes, refit, marginal, loss_weight, jobs
+    options = methods, nodes, refit, marginal, loss_weight, jobs, by
     found = {name: criteria_of(fit, *options) for name, fit in named.items()}
+    for name, one in found.items():
+        if "elpd_loo" in one.reasons:
+            raise BugsError(f"{name} has no elpd_loo to be ranked by: {one.reasons['elpd_loo']}")
     found = dict(sorted(found.items(), key=lambda item: -item[1].best.elpd_loo.sum()))
     notes = [f"differences and factors are against {next(iter(found))}, the best by elpd_loo"]
     rows = {name: _row(one, next(iter(found.values()))) for name, one in found.items()}
@@ -148,7 +160,7 @@ def compare(
             "one model gives probabilities and another densities, which compare only roughly"
         )
     for name, one in found.items():
-        if one.marginal:
+        if one.marginal and one.marginal is not one.conditional:
             notes.append(
                 f"{name}: these are its marginal figures, with {one.latent} integrated out"
             )
@@ -178,10 +190,7 @@ def _row(one: Criteria, best: Criteria) -> dict[str, float | None]:
         return math.nan if found is None else found
 
     def paired(name: str) -> float:
-        ours, theirs = (
-            getattr(c.best, name)[_by_name(c.observations, c.observations.owners)]
-            for c in (one, best)
-        )
+        ours, theirs = (getattr(c.best, name)[_units_by_name(c.observations)] for c in (one, best))
         return sum_error(ours - theirs)
 
     row = {

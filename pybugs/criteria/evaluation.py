@@ -8,7 +8,7 @@ import numpy as np
 
 from pybugs.algebra.expr import load
 from pybugs.algebra.ragged import join
-from pybugs.algebra.steps import Share, Term, cells_read, rows_of
+from pybugs.algebra.steps import Pairs, Share, Term, cells_read, rows_of
 from pybugs.algebra.workspace import Workspace
 from pybugs.kernels.emit import Output
 from pybugs.kernels.program import Item, Linker, Loop
@@ -43,6 +43,15 @@ class Evaluator:
     def reads(self) -> np.ndarray:
         """For each input, whether anything depends on it."""
         return self._space.memory.mask(cells_read([*self._space.steps, *self.terms]))[self.inputs]
+
+    def readers(self, cells: np.ndarray) -> Pairs:
+        """Sorted pairs of one of these inputs and a node whose terms depend on it."""
+        steps, size = self._space.steps, self._space.memory.size
+        links = self._space.links([*steps, *self.terms])
+        owner = join([*(np.full(s.count, -1) for s in steps), *(t.owner for t in self.terms)])
+        at, reached = links.closures(links.vertices(cells), np.arange(len(cells) + 1))
+        at, nodes = at[reached < links.rows], owner[reached[reached < links.rows]]
+        return np.divmod(np.unique((cells[at] * size + nodes)[nodes >= 0]), size)
 
     def total(self, draws: np.ndarray, seed: Any = 0) -> np.ndarray:
         """The sum of all terms at each draw; minus infinity where that is no finite number."""

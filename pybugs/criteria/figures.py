@@ -6,16 +6,18 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from pybugs.algebra.steps import Cut
+from pybugs.algebra.ragged import join
+from pybugs.algebra.steps import Cut, cells_written
 from pybugs.criteria.estimators import Unavailable
 from pybugs.criteria.importance import largest_reliable_k, sum_error
 from pybugs.criteria.latent import Integrated, own_latents
 from pybugs.criteria.marginal import METHODS, MarginalLikelihood, maximum_likelihood
-from pybugs.criteria.observations import Observations, is_trick, names_of
-from pybugs.criteria.pointwise import Pointwise, Replication, conditional, gather_blocks
+from pybugs.criteria.observations import Observations, among, is_trick, names_of
+from pybugs.criteria.pointwise import Likelihood, Replication, gather_blocks
 from pybugs.criteria.result import USUAL, Criteria, key_of
 from pybugs.criteria.sample import Sample, sample_of
-from pybugs.criteria.validation import REFIT, doubts, refits
+from pybugs.criteria.units import By
+from pybugs.criteria.validation import REFIT, Fold, doubts, refits
 from pybugs.draws import Draws
 from pybugs.engine.record import WORK_DONE
 from pybugs.errors import BugsError
@@ -24,6 +26,7 @@ from pybugs.graph import Family
 # What is done unasked stays cheap beside the run itself.
 _MOST_DRAWS = 40_000
 _USUAL_REFITS = 8
+_NEEDED_REFITS = 10, 40  # the fewest and the most, for units that have no other estimate
 _REFIT_OVERHEAD = 1.5e8  # operations that take as long as setting a refit up
 _USUAL_REFIT_SIZE = 2000  # observations and unknowns
 _USUAL_MARGINAL_SIZE = 2000  # observations
@@ -35,28 +38,35 @@ _FEWEST_MARGINAL_DRAWS = 400
 def criteria_of(
     fit: Draws, methods: str | Sequence[str] = (), nodes: str | Sequence[str] | None = None,
     refit: bool | None = None, marginal: bool | None = None, loss_weight: float = 1.0,
-    jobs: int | None = None,
+    jobs: int | None = None, by: By = None,
 ) -> Criteria:  # fmt: skip
     chosen = methods_named(methods)
     if not 0 < loss_weight < math.inf:
         raise BugsError(f"loss_weight must be above 0, not {loss_weight}")
-    observations = Observations(fit.model.posterior, nodes)
+    observations = Observations.of(fit.model, nodes, by)
     sample = sample_of(fit, most=_MOST_DRAWS)
     found = Criteria(observations, largest_reliable_k(len(sample)))
     with _attempt(found, *(name for name in USUAL if not name.startswith("log_ml"))):
         if not len(observations):
             raise Unavailable("the model has no observed node with a likelihood of its own")
         families, home = own_latents(observations)
-        _pointwise_figures(found, sample, loss_weight)
+        likelihood = Likelihood(observations, sample, thin=not marginal)
+        _pointwise_figures(found, likelihood, loss_weight)
         with _attempt(found, "aic", "bic"):
-            highest, size = maximum_likelihood(observations, sample, families)
+            single = observations if by is None else Observations(fit.model.posterior, nodes)
+            highest, size = maximum_likelihood(single, sample, families)
             found.add("aic", 2 * size - 2 * highest)
             found.add("bic", size * math.log(len(observations)) - 2 * highest)
-        if families and marginal is not False:
-            _marginal_figures(found, sample, families, home, bool(marginal))
-        most = _affordable_refits(fit, observations) if refit is None else refit * len(observations)
-        _leave_one_out(found, sample, most, jobs)
-    everything = observations if nodes is None else Observations(fit.model.posterior)
+        own = np.sort(cells_written(families))
+        # Given a state that units share, marginal figures would miss what they rule out.
+        if families and marginal is not False and np.isin(likelihood.summed, own).all():
+            if len(own) == len(likelihood.summed):
+                _marginal_already(found)
+            else:
+                _marginal_figures(found, sample, families, home, bool(marginal))
+        folds = _refits(found, fit, likelihood, own, refit, jobs)
+        _leave_one_out(found, folds, likelihood.widened[0], _unseen(found, likelihood, own))
+    everything = observations if nodes is None and by is None else Observations(fit.model.posterior)
     estimates = MarginalLikelihood(everything, sample)
     for method in chosen:
         with _attempt(found, key_of(method)):
@@ -88,24 +98,21 @@ def _attempt(found: Criteria, *names: str) -> Iterator[None]:
         found.reasons |= dict.fromkeys(names, str(reason))
 
 
-def _pointwise_figures(found: Criteria, sample: Sample, loss_weight: float) -> None:
-    observations, deviance = found.observations, np.zeros(len(sample))
+def _pointwise_figures(found: Criteria, likelihood: Likelihood, loss_weight: float) -> None:
+    observations, sample = found.observations, likelihood.sample
     replication = Replication(observations, sample)
-
-    def add_up(_: np.ndarray, values: np.ndarray) -> None:
-        deviance[:] -= 2 * values.sum(axis=0)
-
-    found.conditional = conditional(observations, sample, [add_up, replication])
-    found.tail = replication.tail
+    found.conditional = likelihood.pointwise([replication])
+    found.tail, found.largest_k = replication.tail, largest_reliable_k(len(sample))
+    found.summed = names_of(among(observations.priors, likelihood.summed))
+    deviance = -2 * likelihood.total
     if not np.isfinite(deviance).all():
         found.conditional = None
         raise Unavailable("the likelihood overflows at some draws")
     found.add("dbar", deviance.mean())
     found.add("pv", deviance.var() / 2)
     with _attempt(found, "dhat", "pd", "dic"):
-        centre = _means(observations, sample, sample.cells[observations.likelihood.reads])
-        _dic(found, deviance.mean(), -2 * observations.likelihood.total(centre)[0])
-    _waic(found, found.conditional)
+        centre = _means(observations, sample, likelihood.parents)
+        _dic(found, deviance.mean(), -2 * likelihood.at(centre)[0])
     with _attempt(found, "laud_ibrahim", "gelfand_ghosh"):
         if not replication.complete:
             raise Unavailable("some observations are censored or cannot be replicated")
@@ -135,9 +142,10 @@ def _dic(found: Criteria, mean: float, at_means: float, suffix: str = "") -> Non
         found.notes.append(f"pd{suffix} is negative: the posterior means do not stand for the fit")
 
 
-def _waic(found: Criteria, pointwise: Pointwise, suffix: str = "") -> None:
-    found.add(f"waic{suffix}", -2 * pointwise.elpd_waic.sum(), 2 * sum_error(pointwise.elpd_waic))
-    found.add(f"p_waic{suffix}", pointwise.variance.sum())
+def _marginal_already(found: Criteria) -> None:
+    found.marginal, found.latent = found.conditional, found.summed
+    for name in found.figures.keys() & ("dbar", "dhat", "pd", "dic"):
+        found.add(f"{name}_marginal", found.figures[name])
 
 
 def _marginal_figures(
@@ -146,10 +154,10 @@ def _marginal_figures(
     observations, found.latent = found.observations, names_of(families)
     with _attempt(found, "dic_marginal", "waic_marginal", "elpd_loo_marginal"):
         if not asked:
-            if len(observations) > _USUAL_MARGINAL_SIZE:
+            if len(observations.members) > _USUAL_MARGINAL_SIZE:
                 raise Unavailable("for so many observations, ask with --thorough or marginal=True")
             sample = sample.thinned(
-                max(_FEWEST_MARGINAL_DRAWS, _MARGINAL_VALUES // len(observations))
+                max(_FEWEST_MARGINAL_DRAWS, _MARGINAL_VALUES // len(observations.members))
             )
         integrated = Integrated(observations, families, home)
         pointwise = gather_blocks(integrated.blocks(sample.draws), len(observations), sample)
@@ -157,7 +165,6 @@ def _marginal_figures(
             raise Unavailable("the integrals overflow at some draws")
         found.marginal = pointwise
         found.add("dbar_marginal", -2 * pointwise.mean.sum())
-        _waic(found, pointwise, "_marginal")
         with _attempt(found, "dic_marginal"):
             centre = _means(observations, sample, integrated.parents)
             at_means = sum(values.sum() for _, values in integrated.blocks(centre))
@@ -168,7 +175,7 @@ def _affordable_refits(fit: Draws, observations: Observations) -> int:
     """By counted work, since a clock would make the figures differ between runs of one seed."""
     if (
         not fit.converged
-        or len(observations) + len(observations.posterior.cells) > _USUAL_REFIT_SIZE
+        or len(observations.members) + len(observations.posterior.cells) > _USUAL_REFIT_SIZE
     ):
         return 0
     sweeps = REFIT.chains * (REFIT.warmup + REFIT.draws)
@@ -176,45 +183,95 @@ def _affordable_refits(fit: Draws, observations: Observations) -> int:
     return int(_USUAL_REFITS / (1 + work / _REFIT_OVERHEAD))
 
 
-def _leave_one_out(found: Criteria, sample: Sample, most: int, jobs: int | None) -> None:
-    """Both kinds of likelihood estimate the same predictive density, so one refit mends both."""
-    observations, best = found.observations, found.best
-    worst = np.argsort(-best.pareto_k)[: (best.pareto_k > found.largest_k).sum()]
-    doubtful, folds = np.sort(worst[:most]), []
+def _unseen(found: Criteria, likelihood: Likelihood, own: np.ndarray) -> np.ndarray:
+    """The units that restrict an unknown which even the best figures condition on."""
+    units, cells = likelihood.widened
+    return np.unique(units[~np.isin(cells, own)] if found.marginal else units)
+
+
+def _refits(
+    found: Criteria, fit: Draws, likelihood: Likelihood, own: np.ndarray, refit: bool | None,
+    jobs: int | None,
+) -> list[Fold]:  # fmt: skip
+    """Units that widen a support need a refit, as do groups with a high k. They may share one."""
+    observations, k = found.observations, found.best.pareto_k
+    unseen, heavy = _unseen(found, likelihood, own), np.argsort(-k)[: (k > found.largest_k).sum()]
+    most = _affordable_refits(fit, observations) if refit is None else refit * len(observations)
+    grouped = len(observations) < len(observations.members)
+    needed = np.union1d(unseen, heavy) if grouped else unseen
+    doubtful = np.sort(heavy[~np.isin(heavy, needed)][:most])
+    shared = int(np.interp(most, (0, _USUAL_REFITS), _NEEDED_REFITS)) if refit is None else most
+    groups = [*doubtful[:, None], *(needed[at::shared] for at in range(min(shared, len(needed))))]
     try:
-        folds = list(refits(observations, sample, list(doubtful[:, None]), jobs=jobs))
+        folds = list(refits(observations, likelihood.sample, groups, jobs=jobs))
     except BugsError as error:
         found.notes.append(f"no observation was refitted: {error.reason}")
-    versions = {"": found.conditional, "_marginal": found.marginal}
+        return []
+    done = join(groups)
+    causes = {
+        f"Pareto k was above {found.largest_k:.2g}": np.setdiff1d(done, unseen),
+        "leaving out widens the range of an unknown": np.intersect1d(done, unseen),
+    }
+    for cause, units in causes.items():
+        if 0 < len(units) <= _USUAL_REFITS:
+            names = ", ".join(map(observations.label, units))
+            found.notes.append(f"{cause}, so {names} had a real refit")
+        elif len(units):
+            found.notes.append(f"{cause}, so {len(units):,} of {len(k):,} had a real refit")
+    if len(done) > len(groups):
+        found.notes.append(
+            f"{len(needed):,} shared {shared} refits, which is slightly pessimistic; "
+            "--thorough or refit=True gives each its own"
+        )
     found.notes += doubts(folds)
-    for suffix, pointwise in versions.items():
+    return folds
+
+
+def _leave_one_out(
+    found: Criteria, folds: list[Fold], widened: np.ndarray, unseen: np.ndarray
+) -> None:
+    """Both kinds of likelihood estimate the same predictive density, so one refit mends both."""
+    observations, best = found.observations, found.best
+    advice = "ask for refits with --thorough or refit=True"
+    for suffix, pointwise in {"_marginal": found.marginal, "": found.conditional}.items():
         if pointwise is None:
             continue
         for fold in folds:
             pointwise.elpd_loo[fold.held_out] = fold.pointwise
             pointwise.refitted[fold.held_out] = True
+        found.add(f"pareto_k_max{suffix}", pointwise.pareto_k.max())
+        if count := int((~pointwise.refitted[unseen]).sum()):
+            names = (f"{name}{suffix}" for name in ("waic", "p_waic", "elpd_loo", "p_loo", "lpml"))
+            reason = f"leaving out widens the range of an unknown for {count:,}; {advice}"
+            found.reasons |= dict.fromkeys(names, reason)
+            continue
+        # No function of the draws sees a wider support, so WAIC and CPO take the better value too.
+        blind = unseen if pointwise is best else widened
+        pointwise.log_cpo[blind] = pointwise.elpd_loo[blind] = best.elpd_loo[blind]
+        pointwise.variance[blind] = (pointwise.log_mean - pointwise.elpd_loo)[blind]
         heavy = (pointwise.pareto_k > found.largest_k) | pointwise.refitted
         pointwise.log_cpo[heavy] = pointwise.elpd_loo[heavy]
+        waic = -2 * pointwise.elpd_waic
+        found.add(f"waic{suffix}", waic.sum(), sum_error(waic))
+        found.add(f"p_waic{suffix}", pointwise.variance.sum())
         found.add(f"elpd_loo{suffix}", pointwise.elpd_loo.sum(), sum_error(pointwise.elpd_loo))
         found.add(f"p_loo{suffix}", (pointwise.log_mean - pointwise.elpd_loo).sum())
         found.add(f"lpml{suffix}", pointwise.log_cpo.sum())
-        found.add(f"pareto_k_max{suffix}", pointwise.pareto_k.max())
         if count := int((heavy & ~pointwise.refitted).sum()):
-            advice = "ask for refits with --thorough or refit=True"
             found.notes.append(
                 f"elpd_loo{suffix}, lpml{suffix} and waic{suffix} are too optimistic: Pareto k is "
                 f"above {found.largest_k:.2g} for {count:,} of {len(observations):,} observations; "
                 f"{advice if pointwise is best else 'prefer the marginal figures'}"
             )
-    if folds:
-        labels = map(observations.label, doubtful)
-        names = ", ".join(labels) if len(folds) <= _USUAL_REFITS else f"{len(folds):,} observations"
-        found.notes.append(f"Pareto k was above {found.largest_k:.2g}, so {names} had a real refit")
 
 
 def _caveats(found: Criteria, fit: Draws) -> None:
     observations = found.observations
-    if found.latent:
+    if found.summed:
+        found.notes.append(
+            f"{found.summed} is summed out of the likelihood, since observations restrict it"
+        )
+    if found.latent not in ("", found.summed):
         found.notes.append(
             f"plain figures are conditional on {found.latent}, as the text is written; "
             "marginal ones have that integrated out, and judge the prediction of new cases"

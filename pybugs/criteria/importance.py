@@ -40,7 +40,8 @@ def log_mean_error(values: np.ndarray, chains: int) -> np.ndarray:
 def sum_error(pointwise: np.ndarray) -> float:
     """The standard error of a sum over observations, as a sample from their population."""
     with np.errstate(all="ignore"):
-        return math.sqrt(len(pointwise) * np.var(pointwise)) if len(pointwise) > 1 else math.nan
+        count = len(pointwise)
+        return math.sqrt(count * np.var(pointwise, ddof=1)) if count > 1 else math.nan
 
 
 def largest_reliable_k(draws: int) -> float:

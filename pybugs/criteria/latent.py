@@ -30,10 +30,10 @@ _NEAR = 6  # the point about 2 standard deviations out
 
 
 def own_latents(observations: Observations) -> tuple[list[Family], np.ndarray]:
-    """The families of which each node bears on one observation, and for each cell that one."""
+    """The families of which each node bears on one unit, and for each cell that one."""
     space, size = observations.space, observations.space.memory.size
     home, found = np.full(size, -1), list[Family]()
-    home[observations.owners] = observations.owners
+    home[observations.members] = observations.owners[observations.units]
     waiting = [f for f in observations.priors if f.count > 1 and f.limits == UNBOUNDED]
     waiting = [f for f in waiting if f.distribution.proper and not f.mutual]
     waiting = [f for f in waiting if 4 * f.count >= len(observations)]

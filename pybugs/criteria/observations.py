@@ -4,15 +4,18 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
 from pybugs.algebra.expr import Expr
 from pybugs.algebra.ragged import join
-from pybugs.algebra.steps import Term, cells_read, cells_written
+from pybugs.algebra.steps import Term, cells_read, cells_written, rows_of
 from pybugs.algebra.traverse import evaluate
 from pybugs.algebra.workspace import Workspace
 from pybugs.criteria.evaluation import Evaluator
+from pybugs.criteria.units import By, units_of
+from pybugs.engine.built import BuiltModel
 from pybugs.errors import BugsError, suggestion
 from pybugs.graph import Family
 from pybugs.library.distribution import UNBOUNDED
@@ -53,15 +56,18 @@ def is_trick(family: Family) -> bool:
 class Observations:
     """An observation is an observed node, or a childless unknown that is known to lie in bounds.
 
-    They are in the order of their cells, and identified by their first cells, the `owners`.
+    They are in the order of their cells, and identified by their first cells, the `members`. What
+    is counted, scored and left out is a *unit*: one observation, or all those that `by` joins. Its
+    first member is its owner.
     """
 
     def __init__(self, posterior: Posterior, names: str | Sequence[str] | None = None) -> None:
         self.posterior, self.graph = posterior, posterior.graph
         self.space = _with_wide_ranges(posterior)
         families = [family.on(self.space) for family in posterior.sampled]
-        observed = [part for family in families for part in family.where(family.observed)]
-        unknown = [part for family in families for part in family.where(~family.observed)]
+        # The posterior also knows the cells that a weight of 0 fixes, and those are no data.
+        given = [family.on(self.graph.space).observed for family in families]
+        observed, unknown = rows_of(families, given), rows_of(families, [~own for own in given])
         relations = [family for family in observed if family.distribution.function]
         self.exact = [family for family in observed if not family.distribution.function]
         # For a node censored by dinterval or dround, the node that says so.
@@ -73,12 +79,27 @@ class Observations:
             for family in among(relations, self.witness, invert=True)
             for part in family.where(~self.space.memory.known_rows(_relation(family), family.count))
         ]
+        self._evidence = [*self.exact, *self.constraints], self.censored
         if names is not None:
             self._keep(names.split(",") if isinstance(names, str) else names)
-        self.owners = np.sort(owners_of([*self.exact, *self.censored]))
+        self.owners = self.members = np.sort(owners_of([*self.exact, *self.censored]))
+        self.units, self._names = np.arange(len(self.members)), list[str]()
+
+    @classmethod
+    def of(cls, model: BuiltModel, names: str | Sequence[str] | None, by: By) -> Self:
+        found = cls(model.posterior, names)
+        if by is not None and len(found):
+            found.units, found._names = units_of(model, [*found.exact, *found.censored], by)
+            found.owners = found.members[np.unique(found.units, return_index=True)[1]]
+        return found
 
     def __len__(self) -> int:
         return len(self.owners)
+
+    def unit_at(self, nodes: np.ndarray) -> np.ndarray:
+        """The position of each node's unit, or -1 if it is no observation."""
+        at = np.minimum(np.searchsorted(self.members, nodes), len(self.members) - 1)
+        return np.where(self.members[at] == nodes, self.units[at], -1)
 
     def _censored(
         self, unknown: list[Family], relations: list[Family], families: list[Family]
@@ -119,13 +140,28 @@ class Observations:
 
     @cached_property
     def terms(self) -> list[Term]:
-        exact = [term for family in self.exact for term in family.terms()]
-        return [*exact, *(term for family in self.censored for term in censored_terms(family))]
+        terms = _terms(self.exact, self.censored)
+        if len(self) == len(self.members):
+            return terms
+        return [replace(term, owner=self.owners[self.unit_at(term.owner)]) for term in terms]
 
     @cached_property
     def likelihood(self) -> Evaluator:
         terms = self.terms  # they may add steps to the space
         return Evaluator(self.space, self.posterior.cells, terms)
+
+    @cached_property
+    def joint(self) -> Evaluator:
+        """The densities of all nodes, observed or not."""
+        terms = _terms([*self.priors, *self._evidence[0]], self._evidence[1])
+        return Evaluator(self.space, self.posterior.cells, terms)
+
+    @cached_property
+    def prior_ranges(self) -> tuple[np.ndarray, np.ndarray]:
+        """The ends that the priors alone put on the unknowns."""
+        space = replace(self.space.fork(), memory=self.space.memory.copy())
+        tightened(space.memory, _terms([family.on(space) for family in self.priors], []))
+        return space.memory.low[self.posterior.cells], space.memory.high[self.posterior.cells]
 
     def density(self, priors: Sequence[Family]) -> Density:
         """The likelihood times these priors, with every constant, in the form that rules expect."""
@@ -133,8 +169,7 @@ class Observations:
         exact, censored, priors = (
             [family.on(space) for family in some] for some in (self.exact, self.censored, priors)
         )
-        terms = [term for family in [*exact, *priors] for term in family.terms()]
-        terms += [term for family in censored for term in censored_terms(family)]
+        terms = _terms([*exact, *priors], censored)
         space.steps = space.needed_by(terms)
         cells = np.sort(cells_written([*exact, *priors]))
         density = Density(space, terms, cells, [*exact, *priors]).inlined()
@@ -157,7 +192,7 @@ class Observations:
         return self.likelihood.by_owner(self.owners)
 
     def label(self, position: int) -> str:
-        return self.graph.label(int(self.owners[position]))
+        return self._names[position] if self._names else self.graph.label(self.owners[position])
 
     def record(self) -> tuple[np.ndarray, np.ndarray]:
         """The cells, and a low and a high end for each, which are equal unless it is censored."""
@@ -168,6 +203,11 @@ class Observations:
                 ends[family.cells, side] = evaluate(end, memory.value)
         cells = np.sort(join([family.cells for family in [*self.exact, *self.censored]]))
         return cells, ends[cells]
+
+
+def _terms(plain: Sequence[Family], censored: Sequence[Family]) -> list[Term]:
+    terms = [term for family in plain for term in family.terms()]
+    return [*terms, *(term for family in censored for term in censored_terms(family))]
 
 
 def _relation(family: Family) -> Expr:

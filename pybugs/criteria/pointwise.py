@@ -5,15 +5,21 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from pybugs.algebra.ragged import join
+from pybugs.algebra.steps import Pairs
+from pybugs.criteria.elimination import IMPOSSIBLE
 from pybugs.criteria.importance import pointwise_figures
 from pybugs.criteria.observations import Observations
 from pybugs.criteria.replicates import Replicates, can_replicate, check_size
+from pybugs.criteria.restrictions import Restrictions
 from pybugs.criteria.sample import Sample, sample_of
+from pybugs.criteria.states import states_of
 from pybugs.draws import Draws
+from pybugs.results.export import LogLikelihood
 
 _REPLICATES = 2_000_000  # over all cells; sums over many cells need few draws of each
 _FEWEST_REPLICATES = 400
@@ -68,15 +74,50 @@ def gather_blocks(
     return Pointwise(log_mean, mean, variance, elpd_loo, k, log_cpo, np.zeros(count, bool))
 
 
-def conditional(
-    observations: Observations, sample: Sample, watchers: Sequence[Watcher] = ()
-) -> Pointwise:
-    """Given every parent that the text names."""
-    blocks = (
-        (positions, observations.log_likelihood(positions, sample.draws))
-        for positions in observations.blocks(len(sample))
-    )
-    return gather_blocks(blocks, len(observations), sample, watchers)
+class Likelihood:
+    """Given every parent that the text names, but for the states that observations restrict."""
+
+    def __init__(self, observations: Observations, sample: Sample, thin: bool = True) -> None:
+        self.observations, self._restrictions = observations, Restrictions(observations, sample)
+        self._states = states = states_of(observations, sample, self._restrictions.states())
+        self.summed = states.cells if states else join([])
+        self.sample = sample.thinned(states.affordable_draws) if states and thin else sample
+        self.total = np.zeros(len(self.sample))  # of all units, once `blocks` has run
+
+    @property
+    def parents(self) -> np.ndarray:
+        """The unknowns on which it depends."""
+        if self._states:
+            return self._states.parents
+        return self.sample.cells[self.observations.likelihood.reads]
+
+    @cached_property
+    def widened(self) -> Pairs:
+        """Units that importance sampling cannot leave out, each with a cell that it restricts."""
+        return self._restrictions.widened(self.summed)
+
+    def at(self, points: np.ndarray) -> np.ndarray:
+        """Of all units together."""
+        if self._states:
+            found = self._states.log_likelihood(points)[1]
+            return np.where(found > IMPOSSIBLE / 2, found, -np.inf)
+        return self.observations.likelihood.total(points)
+
+    def blocks(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Positions of units, with their log-likelihoods at the draws."""
+        observations, draws = self.observations, self.sample.draws
+        if self._states:
+            values, self.total = self._states.log_likelihood(draws)
+            yield from ((block, values[block]) for block in observations.blocks(len(draws)))
+            return
+        self.total[:] = 0
+        for block in observations.blocks(len(draws)):
+            values = observations.log_likelihood(block, draws)
+            self.total += values.sum(axis=0)
+            yield block, values
+
+    def pointwise(self, watchers: Sequence[Watcher] = ()) -> Pointwise:
+        return gather_blocks(self.blocks(), len(self.observations), self.sample, watchers)
 
 
 def _entropy_term(z: np.ndarray) -> np.ndarray:
@@ -92,10 +133,10 @@ class Replication:
         cells = join([family.cells for family in families])
         values = observations.graph.memory.value[cells]
         order = np.flatnonzero(~np.isnan(values))
-        order = order[np.argsort(owners[order], kind="stable")]
+        order = order[np.lexsort((owners[order], observations.unit_at(owners[order])))]
         self._cells, self._observed = cells[order], values[order]
-        self._position = np.searchsorted(observations.owners, owners[order])
-        self.complete = len(np.unique(self._position)) == len(observations)
+        self._position = observations.unit_at(owners[order])
+        self.complete = len(np.unique(owners[order])) == len(observations.members)
         self.counts = all(family.distribution.counts_events for family in families)
         self._chosen = sample.spaced(max(_FEWEST_REPLICATES, _REPLICATES // max(len(cells), 1)))
         self._draws, self._seed = sample.draws[self._chosen], sample.seed
@@ -133,18 +174,24 @@ class Replication:
 
 def log_likelihood(
     fit: Draws, nodes: str | Sequence[str] | None, draws: int | None
-) -> dict[str, np.ndarray]:
+) -> LogLikelihood:
     observations, sample = Observations(fit.model.posterior, nodes), sample_of(fit, most=draws)
-    graph, owners, found = observations.graph, observations.owners, {}
+    graph, owners, found = observations.graph, observations.owners, LogLikelihood()
     families = [*observations.exact, *observations.censored]
     names = list(dict.fromkeys(family.statement.target.name for family in families))
     check_size(graph, names, len(sample))
+    values = np.empty((len(sample), len(owners)))
+    for block, part in Likelihood(observations, sample, thin=False).blocks() if names else ():
+        values[:, block] = part.T
     for name in names:
         variable = graph.variables[name]
-        own = np.flatnonzero(np.isin(owners, variable.cells))
-        values = np.empty((len(sample), len(own)))
-        for block in observations.blocks(len(sample), own):
-            values[:, block - own[0]] = observations.log_likelihood(block, sample.draws).T
-        shape = variable.shape if len(own) == variable.size else (len(own),)
-        found[name] = values.reshape(sample.chains, -1, *shape)
+        own = slice(*np.searchsorted(owners, [variable.start, variable.start + variable.size]))
+        shape = variable.shape
+        if own.stop - own.start < variable.size:
+            index = np.array(np.unravel_index(owners[own] - variable.start, shape)) + 1
+            # An array node goes by the indices that tell it from the others.
+            if any(f.layout.shape for f in families if f.statement.target.name == name):
+                index = index[np.ptp(index, axis=1) > 0] if index.shape[1] > 1 else index[:1]
+            found.indices[name], shape = index.T, index.shape[1:]
+        found[name] = values[:, own].reshape(sample.chains, -1, *shape)
     return found

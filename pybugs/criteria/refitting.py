@@ -21,11 +21,11 @@ from pybugs.algebra.steps import rows_of
 from pybugs.algebra.traverse import addends
 from pybugs.criteria.observations import Observations, among
 from pybugs.criteria.sample import Effort, Sample, resample
+from pybugs.criteria.units import By
 from pybugs.engine.built import BuiltModel, Recipe
 from pybugs.errors import BugsError
 from pybugs.plan.plan import Plan
 from pybugs.posterior.posterior import Posterior
-from pybugs.posterior.support import tightened
 
 _MOST_SWITCHES = 2000  # beyond them, sampling outweighs planning and gains from fixed data
 
@@ -50,12 +50,13 @@ class Refitter:
         if not hasattr(self._thread, "plan"):
             self._thread.plan = Plan(posterior)
         plan = self._thread.plan
-        plan.memory.value[switches] = ~np.isin(np.arange(len(switches)), held_out)
+        plan.memory.value[switches] = ~np.isin(self._observations.units, held_out)
         return resample(plan, full.cells, self._effort, seed, full)
 
     def _planned(self, held_out: np.ndarray) -> Plan:
         observations = self._observations
-        graph, owners = observations.graph, observations.owners[held_out]
+        graph = observations.graph
+        owners = observations.members[np.isin(observations.units, held_out)]
         for family in among(observations.exact, owners):
             if (graph.memory.kind[family.cells] == UNKNOWN).any():
                 raise family.refuse("a node that is only partly observed cannot be left out", 0)
@@ -75,6 +76,7 @@ class PortableRefitter:
 
     recipe: Recipe = field(compare=False)
     nodes: str | Sequence[str] | None = field(compare=False)
+    by: By = field(compare=False)
     full: Sample = field(compare=False)
     effort: Effort = field(compare=False)
     key: str = field(default_factory=secrets.token_hex)
@@ -85,14 +87,15 @@ class PortableRefitter:
 
 @lru_cache(maxsize=2)
 def _rebuilt(job: PortableRefitter) -> Refitter:
-    return Refitter(Observations(BuiltModel(job.recipe).posterior, job.nodes), job.full, job.effort)
+    observations = Observations.of(BuiltModel(job.recipe), job.nodes, job.by)
+    return Refitter(observations, job.full, job.effort)
 
 
 def _can_switch(observations: Observations) -> bool:
     """The plan must owe nothing to an observation but its terms."""
     posterior, cells = observations.posterior, observations.posterior.cells
     if (
-        len(observations) > _MOST_SWITCHES
+        len(observations.members) > _MOST_SWITCHES
         or observations.censored
         or observations.constraints
         or posterior.memory.integer[cells].any()
@@ -100,17 +103,13 @@ def _can_switch(observations: Observations) -> bool:
         or not all(family.distribution.proper for family in observations.priors)
     ):
         return False
-    space = replace(observations.space.fork(), memory=observations.space.memory.copy())
-    tightened(space.memory, [t for family in observations.priors for t in family.on(space).terms()])
     # Ranges that the data have narrowed would stay narrow.
-    return all(
-        np.allclose(getattr(space.memory, end)[cells], getattr(posterior.memory, end)[cells], 1e-9)
-        for end in ("low", "high")
-    )
+    narrow = posterior.memory.low[cells], posterior.memory.high[cells]
+    return np.allclose(observations.prior_ranges, narrow, 1e-9, 1e-299)
 
 
 def _with_switches(observations: Observations) -> tuple[Posterior, np.ndarray]:
-    posterior, owners = copy.copy(observations.posterior), observations.owners
+    posterior, owners = copy.copy(observations.posterior), observations.members
     memory, density = posterior.memory.copy(), posterior.density
     switches = memory.allocate(len(owners), UNKNOWN, 1.0)
     memory.set_range(switches, Range(0.0, 1.0))

@@ -65,7 +65,7 @@ class Criteria(Tabular, Mapping[str, float | None]):
         self.conditional: Pointwise | None = None
         self.marginal: Pointwise | None = None
         self.tail = np.full(len(observations), np.nan)
-        self.latent, self.loss = "", "squared error or deviance"
+        self.latent, self.summed, self.loss = "", "", "squared error or deviance"
 
     def add(self, name: str, value: float, error: float = math.nan) -> None:
         self.figures[name] = float(value)
@@ -152,6 +152,8 @@ class Criteria(Tabular, Mapping[str, float | None]):
     def table(self) -> Table:
         rows, missing = [], dict[str, list[str]]()
         for name, value in self.items():
+            if name.endswith("_marginal") and self.marginal is self.conditional:
+                continue
             if value is None:
                 missing.setdefault(self.reasons[name], []).append(name)
                 continue

@@ -17,9 +17,10 @@ from pybugs.criteria.importance import (
     sum_error,
 )
 from pybugs.criteria.observations import Observations
-from pybugs.criteria.pointwise import conditional
+from pybugs.criteria.pointwise import Likelihood
 from pybugs.criteria.refitting import PortableRefitter, Refitter
 from pybugs.criteria.sample import MIXED, Effort, Sample, largest_rhat, sample_of
+from pybugs.criteria.units import By
 from pybugs.draws import Draws
 from pybugs.engine.built import BuiltModel
 from pybugs.engine.chains import cores
@@ -154,7 +155,7 @@ def _splits(
 def validate(
     model: BuiltModel, sample: Callable[[], Draws], effort: Effort, *, method: str | None,
     folds: int | None, repeats: int | None, groups: Any, nodes: str | Sequence[str] | None,
-    seed: int, jobs: int | None, executor: Executor | None, progress: bool,
+    by: By, seed: int, jobs: int | None, executor: Executor | None, progress: bool,
 ) -> Validation:  # fmt: skip
     """`sample` fits all observations. It is called once the other arguments are found sound."""
     split = folds is not None or groups is not None
@@ -167,7 +168,7 @@ def validate(
         if groups not in model.data:
             raise BugsError(f"the data have no variable {groups}")
         groups = model.data[groups]
-    observations = Observations(model.posterior, nodes)
+    observations = Observations.of(model, nodes, by)
     observations.require_some()
     count = len(observations)
     splits = _splits(
@@ -179,12 +180,14 @@ def validate(
         raise KeyboardInterrupt
     full, estimates = sample_of(fit), np.full(count, np.nan)
     if method == "psis":
-        first = conditional(observations, full)
+        likelihood = Likelihood(observations, full)
+        first = likelihood.pointwise()
+        heavy = np.flatnonzero(first.pareto_k > largest_reliable_k(len(likelihood.sample)))
         estimates = first.elpd_loo
-        splits = [splits[i] for i in np.flatnonzero(first.pareto_k > largest_reliable_k(len(full)))]
+        splits = [splits[i] for i in np.union1d(heavy, likelihood.widened[0])]
     done = []
     with closing(Bar(progress)) as bar:
-        portable = PortableRefitter(model.recipe, nodes, full, effort)
+        portable = PortableRefitter(model.recipe, nodes, by, full, effort)
         elsewhere = (executor, portable) if executor else None
         for fold in refits(observations, full, splits, effort, jobs, elsewhere):
             done.append(fold)

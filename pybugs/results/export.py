@@ -21,6 +21,13 @@ _CSV_BLOCK_VALUES = 2**18
 _INDEX = ("chain", "draw")
 
 
+class LogLikelihood(dict[str, np.ndarray]):
+    """Arrays by variable. Where one lists the observations, `indices` has a row for each."""
+
+    def __init__(self) -> None:
+        self.indices: dict[str, np.ndarray] = {}
+
+
 def exported(record: Record) -> dict[Monitor, np.ndarray]:
     """The monitors that have draws, each with those of its moving cells."""
     all_constants = record.settings.monitor is not None or record.length == 1
@@ -100,6 +107,16 @@ def _posterior(record: Record) -> Iterator[tuple[str, Any]]:
             yield name, array.assign_coords({array.dims[2]: cells})
 
 
+def _log_likelihood(arrays: Mapping[str, np.ndarray]) -> Iterator[tuple[str, Any]]:
+    indices = arrays.indices if isinstance(arrays, LogLikelihood) else {}
+    for name, values in arrays.items():
+        key, array = _variable(name, values)
+        if (rows := indices.get(name)) is not None:
+            labels = rows[:, 0] if rows.shape[1] == 1 else [",".join(x) for x in rows.astype(str)]
+            array = array.assign_coords({array.dims[2]: labels})
+        yield key, array
+
+
 def to_groups(record: Record, log_likelihood: Mapping[str, np.ndarray] | None) -> dict[str, Any]:
     """ArviZ's groups, as xarray data sets."""
     about = {
@@ -116,7 +133,7 @@ def to_groups(record: Record, log_likelihood: Mapping[str, np.ndarray] | None) -
     groups = {
         "posterior": dict(_posterior(record)),
         "sample_stats": dict(_variable(*item) for item in statistics.items()),
-        "log_likelihood": dict(_variable(*item) for item in (log_likelihood or {}).items()),
+        "log_likelihood": dict(_log_likelihood(log_likelihood or {})),
         "observed_data": dict(_variable(*item, ()) for item in record.observed.items()),
         "constant_data": dict(_variable(n, a, ()) for n, a in constant.items() if _is_name(n)),
     }

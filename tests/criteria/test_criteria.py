@@ -77,14 +77,30 @@ def test_loo_and_waic_agree_with_arviz(nodal):
     flat, found = values.reshape(-1, 53).T, nodal.criteria(refit=False)
     theirs = arviz.loo(nodal.to_arviz(log_likelihood=True), pointwise=True, reff=1.0)
     elpd, k = importance.pointwise_figures(np.ascontiguousarray(flat))[3:5]
-    their_elpd = theirs.loo_i if hasattr(theirs, "loo_i") else theirs.elpd_i
+    their_elpd = theirs.elpd_i
     assert elpd == pytest.approx(np.asarray(their_elpd), abs=2e-3)
     assert k == pytest.approx(np.asarray(theirs.pareto_k), abs=0.03)
     assert found.elpd_loo == pytest.approx(float(their_elpd.sum()), abs=0.02)
-    if hasattr(arviz, "waic"):  # ArviZ 1 has dropped it
-        waic = arviz.waic(nodal.to_arviz(log_likelihood=True), scale="deviance")
-        assert found.waic == pytest.approx(waic.elpd_waic, abs=0.01)
-        assert found.errors["waic"] == pytest.approx(waic.se, abs=0.01)
+    assert found.errors["elpd_loo"] == pytest.approx(theirs.se, abs=0.005)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    ("line", "shape", "label"),
+    [
+        ("y[i] ~ dnorm(m, 1)", (6,), 5),
+        ("for (j in 1:2) { y[i, j] ~ dnorm(m, 1) }", (6, 2), "5,1"),
+        ("y[i, 1:2] ~ dmnorm(m * c(1, 1), P[, ])", (6, 2), 5),
+    ],
+)
+def test_arviz_names_an_outlier_as_the_model_does(line, shape, label):
+    import arviz
+
+    y = np.zeros(shape)
+    y[1], y.reshape(6, -1)[4, 0] = np.nan, 5
+    text = f"model {{ for (i in 1:6) {{ {line} }}  m ~ dnorm(0, 1) }}"
+    tree = run(text, {"y": y, "P": np.eye(2)}, 300).to_arviz(log_likelihood=True)
+    assert arviz.loo(tree, pointwise=True).elpd_i.idxmin().item() == label
 
 
 def test_blocks_do_not_change_the_figures(nodal, monkeypatch):
