@@ -10,6 +10,7 @@ import argparse
 import math
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from statistics import geometric_mean
 
 import numpy as np
@@ -24,7 +25,7 @@ from pybugs.engine.chains import Chains
 from pybugs.engine.warmup import warm_up
 from pybugs.native import WORK
 from pybugs.plan.registry import SAMPLERS
-from pybugs.plan.strategy import Policy, Strategy
+from pybugs.plan.strategy import Strategy
 from pybugs.rules.centring.joint import JOINT_CENTRING
 
 ROUNDS, SECONDS = 15, 0.002  # many short timings, of which the best counts
@@ -117,7 +118,23 @@ def ode(rng: Generator, n: int) -> tuple[str, dict]:
     return text, dict(N=n, init=[4, 0], grid=grid, y=rng.normal(mean, 0.2))
 
 
+def margins(rng: Generator, n: int) -> tuple[str, dict]:
+    text = """for (i in 1:N) { for (j in 1:N) { z[i, j] ~ dpois(m[i]) }; m[i] ~ dgamma(4, 1)
+        r[i] ~ dinterval(sum(z[i, ]), ends[i, ]); c[i] ~ dinterval(sum(z[, i]), others[i, ]) }"""
+    z, ones = rng.poisson(4, (n, n)), np.ones(n)
+    rows, columns = (z.sum(axis)[:, None] + [-0.5, 0.5] for axis in (1, 0))
+    return text, dict(N=n, r=ones, c=ones, ends=rows, others=columns)
+
+
+def roots(rng: Generator, n: int) -> tuple[str, dict]:
+    text = """for (k in 1:N) { y[k] ~ dnorm(x * x + u[k], 9); u[k] ~ dt(0, 25, 5) }
+        x ~ dnorm(0.1, 1)"""
+    return text, dict(N=n, y=rng.normal(4, 0.4, n))
+
+
 WRITTEN_HERE = {
+    "tied counts": (margins, (3, 8), AUTO),
+    "jumps between modes": (roots, (2, 30), AUTO),
     "conjugate beta": (shares, (20, 400), GIBBS),
     "Dirichlet, joint moves": (table, (5, 60), GIBBS),
     "spatial centring": (lattice, (6, 16), AUTO),
@@ -156,7 +173,8 @@ class Timer:
         chains = Chains(1, 1, plan.memory, 1)
         (self.chain,) = chains.all
         self.chain.state[plan.posterior.cells] = model.starts.find({}, self.chain.random)
-        self.sweep = warm_up(plan, chains, Policy(strategy), 100 if strategy is GIBBS else 400)
+        policy = replace(SAMPLERS["auto"], strategy=strategy, fallbacks=(), repeats=False)
+        self.sweep, _ = warm_up(plan, chains, policy, 100 if strategy is GIBBS else 600)
         self.sweeps, self.nanoseconds, self.work = 1, math.inf, 0.0
 
     def time(self) -> None:

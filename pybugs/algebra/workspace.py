@@ -22,6 +22,10 @@ class Workspace:
         """The same memory, with a list of steps that can grow apart."""
         return Workspace(self.memory, list(self.steps), self.simplexes)
 
+    def copy(self) -> Workspace:
+        """With a memory of its own too."""
+        return Workspace(self.memory.copy(), list(self.steps), self.simplexes)
+
     def store(self, expr: Expr, count: int) -> np.ndarray:
         """New cells, side by side, that hold the rows of an expression."""
         if expr.pure:

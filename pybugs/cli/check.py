@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from pybugs.cli.options import echo_json, json_option, model_arguments, sampler_option
+from pybugs.cli.options import echo_result, json_option, model_arguments, sampler_option
 
 
 @click.command("check")
@@ -18,7 +18,4 @@ def command(model: Path, data: tuple[Path, ...], sampler: str, as_json: bool) ->
     outline = Model(model, data).check(sampler)
     for warning in outline.warnings:
         click.echo(f"warning: {warning}", err=True)
-    if as_json:
-        echo_json(outline.as_dict())
-    else:
-        click.echo(outline)
+    echo_result(outline, as_json)

@@ -5,7 +5,13 @@ from typing import Any
 
 import click
 
-from pybugs.cli.options import by_option, echo_json, json_option, sampling_options, thorough_option
+from pybugs.cli.options import (
+    by_option,
+    echo_result,
+    json_option,
+    sampling_options,
+    thorough_option,
+)
 
 _FITS = (".nc", ".checkpoint")
 
@@ -75,7 +81,4 @@ def command(
         fits, prior=prior, nodes=nodes, refit=True if thorough and refit is None else refit,
         marginal=thorough or None, jobs=sampling["jobs"], by=by,
     )  # fmt: skip
-    if as_json:
-        echo_json(result.as_dict())
-    else:
-        click.echo(result)
+    echo_result(result, as_json)

@@ -87,6 +87,13 @@ def _plain(value: Any) -> Any:
     return _plain(value.tolist()) if hasattr(value, "tolist") else value
 
 
+def echo_result(result: Any, as_json: bool) -> None:
+    if as_json:
+        echo_json(result.as_dict())
+    else:
+        click.echo(result)
+
+
 def echo_json(result: Any) -> None:
     """With null for figures that do not exist."""
     click.echo(json.dumps(_plain(result), allow_nan=False))

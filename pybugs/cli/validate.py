@@ -9,7 +9,7 @@ from pybugs.cli.options import (
     NATURAL,
     POSITIVE,
     by_option,
-    echo_json,
+    echo_result,
     json_option,
     model_arguments,
     sampler_option,
@@ -49,7 +49,4 @@ def command(
     from pybugs.api import Model
 
     result = Model(model, data).validate(progress=not quiet, **options)
-    if as_json:
-        echo_json(result.as_dict())
-    else:
-        click.echo(result)
+    echo_result(result, as_json)

@@ -90,7 +90,7 @@ def _with_probit_responses(
     observations: Observations, sample: Sample, priors: list[Term]
 ) -> tuple[LogDensity, Sample]:
     """Albert and Chib's (1993) latent normals: the joint density, and draws that include them."""
-    space = replace(observations.space.fork(), memory=observations.space.memory.copy())
+    space = observations.space.copy()
     draws, terms = space.fork(), list(priors)
     for term in observations.likelihood.terms:
         mean, cells = term.expr.args[0], space.memory.allocate(term.count, UNKNOWN)

@@ -153,7 +153,7 @@ class MarginalLikelihood:
     def _prior_mass(self) -> Estimate:
         """The chance that the priors, drawn without their bounds, fall within them."""
         observations = self._observations
-        space = replace(observations.space.fork(), memory=observations.space.memory.copy())
+        space = observations.space.copy()
         bounded = [f.on(space) for f in observations.priors if f.limits != UNBOUNDED or f.mutual]
         if not bounded:
             return Estimate(0.0, 0.0)

@@ -13,7 +13,7 @@ from pybugs.engine.chains import NOTHING, Chain
 from pybugs.engine.ensemble import Ensemble
 from pybugs.posterior.posterior import Posterior
 
-ASTRONOMICAL = 1e100
+ASTRONOMICAL = 1e100  # no parameter of a real model is so large, yet its square is still finite
 
 
 def improper_cells(posterior: Posterior) -> np.ndarray:

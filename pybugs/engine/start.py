@@ -39,53 +39,53 @@ class Starts:
         first = spread_out(guesses, given, random)
         if first.broken.any() and self._projection.breaks_shared_equations(guesses.state_of(first)):
             first = self._projected(first)
-        trial = self._repaired(first, DISCRETE_FIRST, random)
-        if trial.broken.any() and (inside := self._projected(trial)) is not trial:
-            trial = self._repaired(inside, DISCRETE_FIRST, random)
-        if trial.broken.any():
-            typical = guesses.trial(given, first.noise * ~guesses.whole)
-            trial = self._projected(self._repaired(typical, CONTINUOUS_FIRST, random))
-        if trial.broken.any():
-            cells = self._movable[~self._held(trial)]
-            state = untied(guesses.density, guesses.state_of(trial), cells, random)
-            trial = self._repaired(self._at(state, trial), DISCRETE_FIRST, random)
-        if not trial.broken.any():
-            return trial.values[np.searchsorted(guesses.cells, self.cells)]
-        cell, node = self._culprit(trial)
+        attempt = self._repaired(first, DISCRETE_FIRST, random)
+        if attempt.broken.any() and (inside := self._projected(attempt)) is not attempt:
+            attempt = self._repaired(inside, DISCRETE_FIRST, random)
+        if attempt.broken.any():
+            typical = guesses.attempt(given, first.noise * ~guesses.whole)
+            attempt = self._projected(self._repaired(typical, CONTINUOUS_FIRST, random))
+        if attempt.broken.any():
+            cells = self._movable[~self._held(attempt)]
+            state = untied(guesses.density, guesses.state_of(attempt), cells, random)
+            attempt = self._repaired(self._at(state, attempt), DISCRETE_FIRST, random)
+        if not attempt.broken.any():
+            return attempt.values[np.searchsorted(guesses.cells, self.cells)]
+        cell, node = self._culprit(attempt)
         if not is_given.any():
             reason = f"no values of the unknowns were found that make {node} possible"
             advice = "check its data and bounds, or give starting values"
             cause = first_cause(graph, cell, reason)
             raise cause or graph.refuse(f"{reason}; {advice}", cell)
         # Forget the variables that bear on the fault, or failing that, all of them.
-        blamed = guesses.above(trial.broken) & is_given
+        blamed = guesses.above(attempt.broken) & is_given
         cells = graph.shown(guesses.cells[blamed if blamed.any() else is_given])
         lost = [v.name for v in graph.variables.values() if np.isin(v.cells, cells).any()]
         found = self.find({name: inits[name] for name in inits if name not in lost}, random, warn)
         warn(f"the starting values of {', '.join(lost)} were not used: {node} was impossible")
         return found
 
-    def _repaired(self, trial: Attempt, phases: Phases, random: np.random.Generator) -> Attempt:
-        if not trial.broken.any():
-            return trial
-        state = self._guesses.state_of(trial)
-        return self._at(self._repair.applied(state, self._held(trial), phases, random), trial)
+    def _repaired(self, attempt: Attempt, phases: Phases, random: np.random.Generator) -> Attempt:
+        if not attempt.broken.any():
+            return attempt
+        state = self._guesses.state_of(attempt)
+        return self._at(self._repair.applied(state, self._held(attempt), phases, random), attempt)
 
-    def _projected(self, trial: Attempt) -> Attempt:
-        """The same trial, unless moving it within the walls breaks fewer rules."""
-        if not trial.broken.any():
-            return trial
-        state = self._guesses.state_of(trial)
-        self._projection.apply(state, self._movable[~self._held(trial)])
-        other = self._at(state, trial)
-        return other if other.broken.sum() < trial.broken.sum() else trial
+    def _projected(self, attempt: Attempt) -> Attempt:
+        """The same attempt, unless moving it within the walls breaks fewer rules."""
+        if not attempt.broken.any():
+            return attempt
+        state = self._guesses.state_of(attempt)
+        self._projection.apply(state, self._movable[~self._held(attempt)])
+        other = self._at(state, attempt)
+        return other if other.broken.sum() < attempt.broken.sum() else attempt
 
-    def _at(self, state: np.ndarray, trial: Attempt) -> Attempt:
+    def _at(self, state: np.ndarray, attempt: Attempt) -> Attempt:
         guesses = self._guesses
-        return replace(trial, terms=guesses.terms_in(state), values=state[guesses.cells])
+        return replace(attempt, terms=guesses.terms_in(state), values=state[guesses.cells])
 
-    def _held(self, trial: Attempt) -> np.ndarray:
-        return np.isin(self._movable, self._guesses.cells[~np.isnan(trial.given)])
+    def _held(self, attempt: Attempt) -> np.ndarray:
+        return np.isin(self._movable, self._guesses.cells[~np.isnan(attempt.given)])
 
     @cached_property
     def _movable(self) -> np.ndarray:
@@ -101,10 +101,10 @@ class Starts:
     def _projection(self) -> Projection:
         return Projection(self._guesses)
 
-    def _culprit(self, trial: Attempt) -> tuple[int, str]:
+    def _culprit(self, attempt: Attempt) -> tuple[int, str]:
         """A node that has no density; an observed one if there is any."""
         memory = self._guesses.memory
-        owners = join([term.owner for term in self._guesses.density.terms])[trial.broken]
+        owners = join([term.owner for term in self._guesses.density.terms])[attempt.broken]
         shown = self.graph.shown(owners)
         observed = shown[memory.kind[shown] == KNOWN]
         cell = int(observed[0] if len(observed) else owners[0])

@@ -6,8 +6,8 @@ import numpy as np
 
 from pybugs.algebra.memory import UNDEFINED
 from pybugs.errors import BugsError
+from pybugs.graph.assembly import graph_as_read
 from pybugs.graph.graph import Graph
-from pybugs.graph.program import graph_as_read
 from pybugs.graph.scope import IndexVector
 from pybugs.syntax import Doubt, Text
 

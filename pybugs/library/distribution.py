@@ -165,14 +165,14 @@ class Distribution:
 DISTRIBUTIONS: dict[str, list[Distribution]] = {}  # a name may have several readings
 
 
-def register(entry: Distribution) -> Distribution:
+def add_entry(entry: Distribution) -> Distribution:
     for spelling in (entry.name, *entry.aliases):
         DISTRIBUTIONS.setdefault(spelling, []).append(entry)
     return entry
 
 
 def distribution(name: str, about: str, parameters: dict[str, Domain], **rest: Any) -> Distribution:
-    return register(Distribution(name, about, parameters, **rest))
+    return add_entry(Distribution(name, about, parameters, **rest))
 
 
 def reparameterised(
@@ -203,7 +203,7 @@ def reparameterised(
         "trick": None,
     }
     changed |= rest
-    return register(replace(base, name=name, about=about, parameters=parameters, **changed))
+    return add_entry(replace(base, name=name, about=about, parameters=parameters, **changed))
 
 
 def rescaled(

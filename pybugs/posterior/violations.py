@@ -6,7 +6,7 @@ from pybugs.native import Cells, Floats, Ints, Program, State, routine, run, shi
 from pybugs.native.random import normal, uniform
 
 HELD, IMPROVES, WANDERS = range(3)  # what a cell may do
-_PROPOSALS = 8
+_PROPOSALS = 8  # for a cell with too many values to try them all
 _MOST_LISTED = 30  # values of a cell that are all tried
 # How often a wandering cell that cannot improve takes a value as good, or a slightly worse one.
 _SIDEWAYS, _UPHILL = 0.5, 0.1

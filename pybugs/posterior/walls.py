@@ -18,7 +18,7 @@ from pybugs.algebra.logic import is_truth
 from pybugs.algebra.memory import KNOWN
 from pybugs.algebra.ragged import join, spans, starts_of
 from pybugs.algebra.reductions import SUM
-from pybugs.algebra.steps import Call, Plate, Term, cells_written
+from pybugs.algebra.steps import Call, Definition, Plate, Term, cells_written
 from pybugs.algebra.traverse import addends, evaluate, reads, take, walk
 from pybugs.posterior.density import Density
 
@@ -101,7 +101,7 @@ class Walls:
             done.append(found.where(~computed[found.cell]))
         return _summed(done)
 
-    def _slopes_of(self, steps: Sequence[Any], state: np.ndarray | None) -> Slopes:
+    def _slopes_of(self, steps: Sequence[Definition | Term], state: np.ndarray | None) -> Slopes:
         """A row is the cell that a step writes, or else the number of a wall."""
         found, first = [], 0
         for step in steps:

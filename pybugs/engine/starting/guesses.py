@@ -41,7 +41,7 @@ class Attempt:
 
 
 class Guesses:
-    """Works on its own copy of the memory, and makes one trial at a time."""
+    """Works on its own copy of the memory, and makes one attempt at a time."""
 
     def __init__(self, posterior: Posterior) -> None:
         self.graph, self.memory = posterior.graph, posterior.memory.copy()
@@ -78,7 +78,7 @@ class Guesses:
         rows = join([np.broadcast_to(f(state, slice(None)), term.count) for f, term in pairs])
         return np.where(np.isfinite(rows), rows, -np.inf)
 
-    def trial(self, given: np.ndarray, noise: np.ndarray) -> Attempt:
+    def attempt(self, given: np.ndarray, noise: np.ndarray) -> Attempt:
         state = self._state
         state[self._given], state[self._noise] = given, noise
         self._guess(state)
@@ -86,13 +86,13 @@ class Guesses:
         return Attempt(given, noise, state[self.cells], terms)
 
     def central(self, given: np.ndarray) -> Attempt:
-        """The trial without noise, which chains share."""
+        """The attempt without noise, which chains share."""
         if self._central is None or not np.array_equal(self._central.given, given, equal_nan=True):
-            self._central = self.trial(given, np.zeros(len(given)))
+            self._central = self.attempt(given, np.zeros(len(given)))
         return self._central
 
-    def state_of(self, trial: Attempt) -> np.ndarray:
-        self._state[self.cells] = trial.values
+    def state_of(self, attempt: Attempt) -> np.ndarray:
+        self._state[self.cells] = attempt.values
         self._refresh(self._state)
         return self._state
 

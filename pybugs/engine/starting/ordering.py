@@ -9,7 +9,7 @@ from pybugs.algebra.ragged import join
 from pybugs.algebra.steps import Term
 from pybugs.algebra.traverse import addends, reads
 
-_LONGEST_CHAIN = 1000
+_LONGEST_CHAIN = 1000  # of bounds such as a < b < c, which each pass follows by one link
 
 
 def places_in_order(terms: Sequence[Term], cells: np.ndarray) -> np.ndarray:

@@ -120,12 +120,8 @@ def jump(
     state: State, value: Program, q: Cells, size: int, width: int, control: Cells, shares: Cells,
     regions: Cells, scratch: Cells,
 ) -> None:  # fmt: skip
-    count, kept, z, parts = (
-        int(control[REGIONS]),
-        scratch,
-        shift(scratch, size),
-        shift(scratch, 2 * size),
-    )
+    count = int(control[REGIONS])
+    kept, z, parts = scratch, shift(scratch, size), shift(scratch, 2 * size)
     height = run(state, value) if control[JUMPS] else 0.0
     for _ in range(int(control[JUMPS])):
         copy(q, kept, size)
@@ -147,7 +143,7 @@ def jump(
             height = new
         else:
             copy(kept, q, size)
-    state[WORK] += control[JUMPS] * (200 + 25 * size + count * (150 + 2 * width))
+    state[WORK] += control[JUMPS] * (400 + 60 * size + count * (400 + 5 * width))
 
 
 @routine
@@ -168,4 +164,4 @@ def leap(state: State, value: Program, q: Cells, control: Cells, lines: Cells) -
             height = new
         else:
             q[k] = old
-    state[WORK] += 200 * control[LEAPS]
+    state[WORK] += 350 * control[LEAPS]
