@@ -126,6 +126,12 @@ def margins(rng: Generator, n: int) -> tuple[str, dict]:
     return text, dict(N=n, r=ones, c=ones, ends=rows, others=columns)
 
 
+def splits(rng: Generator, n: int) -> tuple[str, dict]:
+    text = """for (i in 1:N) { a[i] ~ dpois(m); b[i] ~ dpois(2 * m); s[i] ~ dsum(a[i], b[i]) }
+        m ~ dgamma(4, 1)"""
+    return text, dict(N=n, s=rng.poisson(12, n))
+
+
 def roots(rng: Generator, n: int) -> tuple[str, dict]:
     text = """for (k in 1:N) { y[k] ~ dnorm(x * x + u[k], 9); u[k] ~ dt(0, 25, 5) }
         x ~ dnorm(0.1, 1)"""
@@ -133,6 +139,7 @@ def roots(rng: Generator, n: int) -> tuple[str, dict]:
 
 
 WRITTEN_HERE = {
+    "labels of many values": (splits, (5, 100), AUTO),
     "tied counts": (margins, (3, 8), AUTO),
     "jumps between modes": (roots, (2, 30), AUTO),
     "conjugate beta": (shares, (20, 400), GIBBS),

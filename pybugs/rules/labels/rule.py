@@ -23,7 +23,7 @@ from pybugs.algebra.traverse import (
     row_keys,
     substitute,
 )
-from pybugs.kernels.program import bind
+from pybugs.kernels.program import Invocation, bind
 from pybugs.posterior.collapse import Collapse, leaves_among, read_indirectly, rewritten
 from pybugs.posterior.density import Density
 from pybugs.rules.labels import forest
@@ -249,7 +249,7 @@ def _summed(density: Density, trees: _Forest, touching: Touching) -> Collapse:
     levelled = [(beliefs, column_uses)]
     if edges:
         levelled.append((pairs, np.bincount(pair_of) * 1.0))
-    work, counted = (30 + 8 * values**2) * made + values * columns, np.flatnonzero(uses)
+    work, counted = (30 + 8 * values**2) * made + values * (25 + columns), np.flatnonzero(uses)
     return Collapse(
         "summed out",
         "it is a hidden Markov chain or tree" if edges else "it is a label with local effect",
@@ -258,25 +258,20 @@ def _summed(density: Density, trees: _Forest, touching: Touching) -> Collapse:
         redraw=[bind(forest.draw_labels, (30 + 8 * values) * count, **draw)],
         clear=[Plate(table, const(fixed[table]))],
         value=[
-            *(
-                bind(
-                    forest.level,
-                    2 * len(part) * len(n),
-                    table=part,
-                    rows=len(part),
-                    width=part.shape[1],
-                    count=len(n),
-                    uses=n,
-                    tops=totals,
-                )
-                for part, n in levelled
-            ),
+            *(_levelling(part, counts, totals) for part, counts in levelled),
             Plate(table, exp(load(table))),
             bind(forest.collect, work, **passes),
             Term(totals[counted], log(load(totals[counted])) * uses[counted]),
         ],
         slopes=[bind(forest.marginals, 2 * work, roots=roots, **passes)],
     )
+
+
+def _levelling(table: np.ndarray, uses: np.ndarray, tops: np.ndarray) -> Invocation:
+    rows, width = table.shape
+    work = rows * (50 + 2 * len(uses))
+    shape = {"rows": rows, "width": width, "count": len(uses)}
+    return bind(forest.level, work, table=table, uses=uses, tops=tops, **shape)
 
 
 LABELS = Integrating("labels", _finite_trees)
