@@ -13,6 +13,7 @@ from pybugs.algebra.ragged import join
 from pybugs.algebra.steps import cells_written
 from pybugs.algebra.workspace import Workspace
 from pybugs.criteria.evaluation import Evaluator
+from pybugs.criteria.follow_up import FollowUp, cohorts, follow_ups
 from pybugs.criteria.observations import Observations, among, is_trick, owners_of
 from pybugs.criteria.sample import Effort, Sample, resample, sample_of
 from pybugs.draws import Draws
@@ -56,10 +57,14 @@ class Replicates:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Predictive(Tabular, Mapping[str, np.ndarray]):
-    """Replicates by variable, each chain × draw × its dimensions."""
+    """Replicates by variable, each chain × draw × its dimensions.
+
+    They are uncensored. Comparisons with the data first censor them as the data were.
+    """
 
     draws: dict[str, np.ndarray]
     observed: dict[str, np.ndarray]  # NaN where missing or censored
+    cohorts: Sequence[FollowUp] = ()
 
     def __getitem__(self, name: str) -> np.ndarray:
         return self.draws[name]
@@ -75,23 +80,43 @@ class Predictive(Tabular, Mapping[str, np.ndarray]):
             raise BugsError(f"{name} is not an observed node{suggestion(name, self.observed)}")
         return self.draws[name].reshape(-1, *self.observed[name].shape), self.observed[name]
 
+    def cohort(self, name: str) -> FollowUp | None:
+        """The cases that were observed as this variable was, if some are censored."""
+        return next((one for one in self.cohorts if name in one.names), None)
+
+    def comparable(self, name: str) -> np.ndarray:
+        """Draw × dimensions. A replicate that would be censored gives way to one that would not."""
+        replicates = self._pair(name)[0]
+        if not (cohort := self.cohort(name)):
+            return replicates
+        sizes = [self.draws[other][0, 0].size for other in cohort.names]
+        seen = np.hsplit(cohort.seen(), np.cumsum(sizes))[cohort.names.index(name)]
+        found = replicates.reshape(seen.shape).copy()
+        for column, kept in zip(found.T, seen.T):
+            if kept.any():
+                column[~kept] = np.resize(column[kept], (~kept).sum())
+        return found.reshape(replicates.shape)
+
     def p_values(self, name: str) -> np.ndarray:
         """For each cell, the share of replicates above what was observed; ties count half."""
-        replicates, observed = self._pair(name)
-        return _share_above(replicates, observed)
+        return _share_above(self.comparable(name), self.observed[name])
 
     def p_value(self, name: str, statistic: Callable[[np.ndarray], float]) -> float:
         """The same for a statistic of the variable, or of its observed cells if some are not."""
         replicates, observed = self._pair(name)
-        if (missing := np.isnan(observed)).any():
-            replicates, observed = replicates[:, ~missing], observed[~missing]
-        found = np.array([statistic(one) for one in replicates], float)
+        known, rows = ~np.isnan(observed), list(replicates)
+        if cohort := self.cohort(name):
+            rows = [row[seen] for row, seen in zip(cohort.replicates, cohort.seen()) if seen.any()]
+            observed = cohort.low[cohort.low == cohort.high]
+        elif not known.all():
+            rows, observed = list(replicates[:, known]), observed[known]
+        found = np.array([statistic(row) for row in rows], float)
         return float(_share_above(found, np.asarray(statistic(observed), float)))
 
     def table(self, most: int = 40) -> Table:
         rows: list[list[str]] = []
         for name, observed in self.observed.items():
-            replicates = self._pair(name)[0]
+            replicates = self.comparable(name)
             for index in map(tuple, np.argwhere(~np.isnan(observed))[: most - len(rows)]):
                 own, value = replicates[(slice(None), *index)], observed[index]
                 numbers: list[Any] = [
@@ -130,8 +155,12 @@ def _names(graph: Graph, given: str | Sequence[str] | None, usual: Sequence[Fami
 
 
 def _replicable(observations: Observations) -> list[Family]:
-    uncensored = [replace(family, limits=UNBOUNDED) for family in observations.censored]
-    return [family for family in [*observations.exact, *uncensored] if can_replicate(family)]
+    censored = {family.statement.target.name for family in observations.censored}
+    families = (
+        replace(family, limits=UNBOUNDED) if family.statement.target.name in censored else family
+        for family in [*observations.exact, *observations.censored]
+    )
+    return list(filter(can_replicate, families))
 
 
 def _draw(
@@ -150,15 +179,16 @@ def _draw(
     }
 
 
-def _observed(observations: Observations, names: Sequence[str]) -> dict[str, np.ndarray]:
+def _beside_data(draws: dict[str, np.ndarray], observations: Observations, seed: int) -> Predictive:
     memory, variables = observations.graph.memory, observations.graph.variables
     seen = memory.mask(join([family.cells for family in observations.exact]))
     values = np.where(seen & (memory.kind == KNOWN), memory.value, np.nan)
-    return {
+    observed = {
         name: values[variables[name].cells].reshape(variables[name].shape)
-        for name in names
+        for name in draws
         if seen[variables[name].cells].any()
     }
+    return Predictive(draws, observed, follow_ups(observations, draws, seed))
 
 
 def predictive(
@@ -167,6 +197,9 @@ def predictive(
     observations, sample = Observations(fit.model.posterior), sample_of(fit, seed, draws)
     graph, space, usual = observations.graph, observations.space, _replicable(observations)
     names = _names(graph, nodes, usual)
+    names += [
+        n for own in cohorts(observations) if {*own} & {*names} for n in own if n not in names
+    ]
     forward = [family.on(space) for family in fit.model.posterior.forward]
     others = [family for family in [*observations.priors, *forward] if can_replicate(family)]
     families = [family for family in [*usual, *others] if family.statement.target.name in names]
@@ -176,7 +209,7 @@ def predictive(
             "node with a proper distribution, and no ones or zeros trick"
         )
     space.steps += [family.draw() for family in forward]
-    return Predictive(_draw(graph, space, sample, families, names), _observed(observations, names))
+    return _beside_data(_draw(graph, space, sample, families, names), observations, sample.seed)
 
 
 def prior_predictive(
@@ -198,7 +231,7 @@ def prior_predictive(
     sample = resample(plan, np.sort(cells_written(priors)), effort, seed_from(seed))
     # Steps that follow from the evidence, such as the last term of an observed sum, do not apply.
     space = Workspace(observations.space.memory, list(graph.space.steps))
-    return Predictive(_draw(graph, space, sample, usual, names), _observed(given, names))
+    return _beside_data(_draw(graph, space, sample, usual, names), given, sample.seed)
 
 
 def _without_observed_parents(model: BuiltModel, observations: Observations) -> Observations:

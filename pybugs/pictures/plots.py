@@ -117,7 +117,7 @@ class Plots:
         for name, (whole, by_cell) in zip(shown, grid):
             observed = found.observed[name].ravel()
             seen = ~np.isnan(observed)
-            replicates = found[name].reshape(-1, observed.size)[:, seen]
+            replicates = found.comparable(name).reshape(-1, observed.size)[:, seen]
             panels.replicated_whole(whole, replicates, observed[seen])
             panels.replicated_cells(by_cell, replicates, observed[seen])
             whole.set_xlabel(name)
