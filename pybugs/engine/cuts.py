@@ -13,7 +13,7 @@ from pybugs.algebra.ragged import join
 from pybugs.engine.chains import Chain, Chains
 from pybugs.engine.trial import effective_share
 from pybugs.native import run
-from pybugs.plan.cuts import FAILURES, GAPS, JUMPS, LENGTH, MOST_GAPS, InnerChain
+from pybugs.plan.cuts import FAILURES, GAPS, JUMPS, LENGTH, MOST_GAPS, InnerChain, Tunable
 from pybugs.plan.plan import Sweep
 
 _DRAWS_ABOVE = 32  # of all chains together
@@ -26,7 +26,10 @@ _MOST_JUMPS = 500  # calls for a draw
 
 def measure_inner_chains(sweep: Sweep, chains: Chains) -> None:
     for inner in sweep.inner:
-        _Measurement(sweep, inner, chains).tune()
+        for chain in chains.all:
+            chain.state[inner.control[FAILURES]] = 0
+        if inner.tunable:
+            _Measurement(sweep, inner, inner.tunable, chains).tune()
 
 
 def unfollowed_cells(sweep: Sweep, chains: Chains) -> np.ndarray:
@@ -36,8 +39,8 @@ def unfollowed_cells(sweep: Sweep, chains: Chains) -> np.ndarray:
 
 
 class _Measurement:
-    def __init__(self, sweep: Sweep, inner: InnerChain, chains: Chains) -> None:
-        self.sweep, self.inner, self.chains = sweep, inner, chains
+    def __init__(self, sweep: Sweep, inner: InnerChain, own: Tunable, chains: Chains) -> None:
+        self.sweep, self.inner, self.own, self.chains = sweep, inner, own, chains
         self.each = -(-_DRAWS_ABOVE // len(chains.all))
 
     def _set(self, cells: np.ndarray, values: np.ndarray | float) -> None:
@@ -55,17 +58,17 @@ class _Measurement:
         length, jumps = int(np.clip(4 * needed, 40, length)), 0.0
         gaps = np.concatenate(self.chains.each(partial(self._gaps, length)))[:MOST_GAPS]
         if len(gaps):
-            self._set(self.inner.gaps[: len(gaps)], gaps)
+            self._set(self.own.gaps[: len(gaps)], gaps)
             self._set(control[GAPS], len(gaps))
             waits = np.concatenate(self.chains.each(partial(self._waits, length)))
             jumps = thresholds.FORGETTING * (waits.mean() if len(waits) else _MOST_JUMPS / 10)
             self._set(control[JUMPS], min(round(jumps), _MOST_JUMPS))
-        unwatched = len(gaps) > 0 and len(self.inner.cells) >= 2 * self.inner.gaps.shape[1]
+        unwatched = len(gaps) > 0 and len(self.inner.cells) >= 2 * self.own.gaps.shape[1]
         short = needed > 2 * thresholds.MOST_INNER_SWEEPS or jumps > 2 * _MOST_JUMPS
         self._set(control[FAILURES], short or unwatched)
 
     def _run(self, chain: Chain, length: int) -> np.ndarray:
-        return chain.record(self.inner.sweep, length, self.inner.recorded)
+        return chain.record(self.own.sweep, length, self.own.recorded)
 
     def _draw_above(self, chain: Chain) -> bool:
         """Says whether the inner chain has a possible state."""
@@ -75,14 +78,14 @@ class _Measurement:
 
     def _follow(self, length: int, chain: Chain) -> np.ndarray:
         runs = [self._run(chain, length) for _ in range(self.each) if self._draw_above(chain)]
-        return np.reshape(runs, (len(runs), length, len(self.inner.recorded)))
+        return np.reshape(runs, (len(runs), length, len(self.own.recorded)))
 
     def _other_mode(self, chain: Chain, length: int) -> tuple[np.ndarray, np.ndarray] | None:
         """Where the cells are after a draw above, and where a fresh start leads, if elsewhere."""
         if not self._draw_above(chain):
             return None
         here, kept = self._run(chain, length // 2), chain.state.copy()
-        run(chain.state, self.inner.scatter)
+        run(chain.state, self.own.scatter)
         there = self._run(chain, length)[length // 2 :]
         chain.state[:] = kept
         with np.errstate(all="ignore"):
@@ -97,16 +100,16 @@ class _Measurement:
 
     def _gaps(self, length: int, chain: Chain) -> np.ndarray:
         gaps = [there - here for here, there in self._modes(length, chain)]
-        return np.reshape(gaps, (len(gaps), self.inner.gaps.shape[1]))
+        return np.reshape(gaps, (len(gaps), self.own.gaps.shape[1]))
 
     def _waits(self, length: int, chain: Chain) -> np.ndarray:
         """The calls of the jumps until each cell has crossed, one way or the other."""
-        cells, waits = self.inner.recorded[:-1], []
+        cells, waits = self.own.recorded[:-1], []
         for here, there in self._modes(length, chain):
             kept, crossed = chain.state.copy(), np.zeros((_MOST_JUMPS, len(cells)), bool)
             for start, goal in ((here, there), (there, here)):
                 chain.state[cells] = kept[cells] + start - here
-                trace = chain.record(self.inner.jump, _MOST_JUMPS, cells)
+                trace = chain.record(self.own.jump, _MOST_JUMPS, cells)
                 crossed |= abs(trace - goal) < abs(trace - start)
             chain.state[:] = kept
             waits.append((np.cumsum(crossed[:, here != there], 0) == 0).sum(0).max(initial=0) + 1)

@@ -5,7 +5,7 @@ that warm-up has measured. The climb may end at any time, since that last part f
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -128,30 +128,47 @@ def _follow(
         run(state, sweep)
 
 
-@dataclass(frozen=True)
-class InnerChain:
-    """The programs of a stage below a cut, and the cells through which warm-up tunes it."""
+@routine
+def _draw_exactly(state: State, sweep: Program, density: Program, control: Cells) -> None:
+    run(state, sweep)
+    control[FAILURES] += 1 - _is_finite(run(state, density))
 
-    items: list[Item]  # what the outer sweep runs
+
+@dataclass(frozen=True)
+class Tunable:
+    """The programs and cells through which warm-up measures an inner chain."""
+
     sweep: np.ndarray  # it leaves the log density in the last of `recorded`
     scatter: np.ndarray  # starts afresh from the prior
     jump: np.ndarray
-    cells: np.ndarray
     recorded: np.ndarray  # the cells that may jump, and one more
-    control: np.ndarray
     gaps: np.ndarray  # a row for each gap, and a column for each cell that may jump
 
 
+@dataclass(frozen=True)
+class InnerChain:
+    """A stage below a cut."""
+
+    items: list[Item]  # what the outer sweep runs
+    cells: np.ndarray
+    control: np.ndarray
+    tunable: Tunable | None = None  # none if its draws are exact
+
+
 def inner_chain(
-    stage: Stage, first: Pass, sweep: list[Item], gibbs: Pass, linker: Linker
+    stage: Stage, first: Pass, sweep: list[Item], single_moves: Callable[[], Pass], linker: Linker
 ) -> InnerChain:
     """`sweep` must leave the unknowns current, and `first` is the pass that it begins with."""
     density, program = stage.density, linker.program
     space, memory, cells = density.space, density.space.memory, density.cells
     cuts = cells_written([step for step in stage.cuts if isinstance(step, Cut)])
     whole = program([*space.schedule(density.stored()), *density.terms])
-    control = memory.allocate(4, KNOWN, [_FIRST_LENGTH, 0, 0, 0])
-    saved = memory.allocate(len(cells))
+    control, above = memory.allocate(4, KNOWN, [_FIRST_LENGTH, 0, 0, 0]), space.schedule(stage.cuts)
+    if all(update.exact for update in first.updates):
+        steps = program([*first.enter, *sweep])
+        draw = bind(_draw_exactly, sweep=steps, density=whole, control=control)
+        return InnerChain([*above, draw], cells, control)
+    saved, gibbs = memory.allocate(len(cells)), single_moves()
     scalars = density.without(join([family.cells for family in density.constrained_arrays()])).cells
     repair: list[Item] = []
     if len(scalars) and not all(term.expr.range.finite for term in density.touching(cuts)[1]):
@@ -174,16 +191,14 @@ def inner_chain(
         enter=program(first.enter), sweep=program(sweep), density=whole, control=control,
     )  # fmt: skip
     height = memory.allocate(1)
-    return InnerChain(
-        items=[*space.schedule(stage.cuts), follow],
+    tunable = Tunable(
         sweep=program([*sweep, bind(_store, program=whole, result=height)]),
         scatter=program([*_forward_draws(density), settle, *first.enter]),
         jump=program([jump]),
-        cells=cells,
         recorded=join([watched, height]),
-        control=control,
         gaps=gaps,
     )
+    return InnerChain([*above, follow], cells, control, tunable)
 
 
 @routine

@@ -1,6 +1,7 @@
 """A whole sweep: the passes of each stage, and the program that completes a kept draw."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -114,7 +115,7 @@ class Plan:
             cuts = stage.density.space.schedule(stage.cuts)
             enter += [*cuts, *first.enter]
             if cuts:
-                gibbs = self._pass(number, SINGLE_MOVES)
+                gibbs = partial(self._pass, number, SINGLE_MOVES)
                 inner.append(inner_chain(stage, first, own, gibbs, self.linker))
                 own = inner[-1].items
             items += own

@@ -33,7 +33,14 @@ class Reduction:
     def redraws(self) -> list[Update]:
         """Each draws its nodes given those that are left, and those of the updates before it."""
         return [
-            Update(one.method, one.why, one.cells, leave=one.redraw, checks=one.checks.tolist())
+            Update(
+                one.method,
+                one.why,
+                one.cells,
+                leave=one.redraw,
+                checks=one.checks.tolist(),
+                exact=True,
+            )
             for one in reversed(self.collapses)
         ]
 

@@ -99,6 +99,7 @@ class Update:
     divergences: list[int] = field(default_factory=list)  # cells that count them
     # Given the chains' states, the discrete cells that never moved and might have had to.
     stuck: Callable[[Sequence[np.ndarray]], np.ndarray] | None = None
+    exact: bool = False  # whether its draws owe nothing to the last ones
     bridges: bool = False  # whether it crosses between the modes of its cells by itself
     explorer: Explorer | None = None
     chance: int | None = None  # a cell: how likely its pass is to run after warm-up, if not always

@@ -22,6 +22,10 @@ STANDARD = {
         d <- (b - a) / 1.8138""",
     "a scale of any size": """a ~ dlnorm(0, 0.1); b ~ dflat(); y ~ dlogis(b, cut(a))
         d <- b * a / 1.8138""",
+    "an exact draw": """a ~ dt(0, 1.0E-4, 1); b ~ dnorm(cut(a), 0.5); y ~ dnorm(b, 0.5)
+        d <- b - a / 2""",
+    "an exact label": """a ~ dunif(0.1, 0.9); k ~ dbern(cut(a)); y ~ dnorm(k, 1.0E-12)
+        d <- (k - a) / sqrt(a * (1 - a))""",
     "a ridge": """a ~ dnorm(0, 1.0E-4); b ~ dflat(); c ~ dflat(); y ~ dlogis(b - c, 5)
         z ~ dlogis(b + c - cut(a), 1); d <- (b + c - a) / 1.8138""",
     "three stages": """a ~ dnorm(0, 0.01); b ~ dunif(cut(a), cut(a) + 1); y ~ dnorm(b, 1.0E-8)
@@ -74,10 +78,18 @@ def test_the_values_above_weigh_the_modes_below(sampler):
     assert_mean(surprise * fit["a"], 0)
 
 
-def test_a_draw_above_that_makes_the_data_impossible_is_reported(tmp_path):
-    fit = fitted("m ~ dpois(6); n ~ dbin(0.5, cut(m)); y ~ dbin(0.5, n)", {"y": 3})
+@pytest.mark.parametrize("bound", ["", "I(, 40)"], ids=["by a chain", "summed out"])
+def test_a_draw_above_that_makes_the_data_impossible_is_reported(bound, tmp_path):
+    text = f"m ~ dpois(6); n ~ dbin(0.5, cut(m)) {bound}; y ~ dbin(0.5, n)"
+    fit = fitted(text, {"y": 3}, draws=500)
     fit.save(tmp_path / "fit.nc")
     for one in (fit, pybugs.load(tmp_path / "fit.nc")):
         assert not one.converged
         assert any("below a cut, n could not" in warning for warning in one.warnings)
     assert_mean(np.asarray(fit["m"]), 6)
+
+
+def test_an_inner_chain_that_cannot_forget_is_reported():
+    text = "a ~ dnorm(0, 1); b ~ dflat(); c ~ dflat(); y ~ dlogis(b - c - cut(a), 1)"
+    fit = fitted(text, {}, "gibbs", draws=20, warmup=20, monitor="a")
+    assert any("below a cut, b, c could not" in warning for warning in fit.warnings)
