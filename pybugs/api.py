@@ -32,7 +32,6 @@ if TYPE_CHECKING:
     from pybugs.criteria.replicates import Predictive
     from pybugs.criteria.units import By
     from pybugs.criteria.validation import Validation
-    from pybugs.pictures.picture import Picture
 
 type Coords = Mapping[str, Any] | None
 
@@ -248,11 +247,11 @@ class Model(BuiltModel):
         with self.lock:
             return outline_of(self, _checked_sampler(sampler))
 
-    def draw(self) -> "Picture":
-        """A picture of the graph, with its plates."""
+    def draw(self, *, ax: Any = None) -> Any:
+        """A matplotlib figure of the graph, with its plates; or the axes `ax`, drawn on."""
         from pybugs.pictures.drawing import draw_graph
 
-        return draw_graph(self.graph)
+        return draw_graph(self.graph, ax)
 
     def validate(
         self, method: str | None = None, *, folds: int | None = None, repeats: int | None = None,

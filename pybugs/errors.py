@@ -56,6 +56,10 @@ class BugsError(Exception):
             return f"error: {self.reason}"
         return f"{self.place}: error: {self.reason}\n{self.place.excerpt(self.note)}"
 
+    def _render_traceback_(self) -> list[str]:
+        """What IPython shows in place of a traceback, whose frames would all be our own."""
+        return str(self).splitlines()
+
 
 def suggestion(name: str, known: Iterable[str]) -> str:
     """Return "; did you mean x?" for the nearest known name, if one is near."""

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from pybugs.criteria.replicates import Predictive
     from pybugs.criteria.result import Criteria
     from pybugs.criteria.selection import Selection
+    from pybugs.criteria.sensitivity import Sensitivity
     from pybugs.criteria.units import By
     from pybugs.pictures.plots import Plots
 
@@ -167,9 +168,21 @@ class Fit[M: BuiltModel](Draws[M]):
                 "%s has no draws of %s; monitor them by name for that", out, ", ".join(running)
             )
 
-    def to_arviz(self, *, log_likelihood: bool = False) -> Any:
-        """An xarray `DataTree` with ArviZ's groups."""
-        return export.to_arviz(self.record, self.log_likelihood() if log_likelihood else None)
+    def to_arviz(
+        self, *, log_likelihood: bool = False, posterior_predictive: bool = False,
+        prior: bool = False, prior_predictive: bool = False, log_prior: bool = False,
+    ) -> Any:  # fmt: skip
+        """An xarray `DataTree` with ArviZ's usual groups, and those asked for.
+
+        `log_prior` holds the top-level priors, which are those that `sensitivity` scales.
+        """
+        from pybugs.criteria.groups import further_groups, make_comparable
+
+        pointwise = self.log_likelihood() if log_likelihood else None
+        further = further_groups(self, posterior_predictive, prior, prior_predictive, log_prior)
+        tree = export.to_arviz(self.record, pointwise, further)
+        make_comparable(tree)
+        return tree
 
     def to_pandas(self) -> Any:
         """A data frame with a column for each node, indexed by chain and draw."""
@@ -229,6 +242,16 @@ class Fit[M: BuiltModel](Draws[M]):
         from pybugs.criteria.replicates import predictive
 
         return predictive(self, nodes, draws, seed)
+
+    def sensitivity(self, nodes: Names = None, *, priors: Names = None) -> "Sensitivity":
+        """How much nodes owe to the priors, and how far the data moved them, with no refit.
+
+        `priors` are the variables whose priors are scaled: by default, those with constant
+        parameters. `nodes` are by default the same.
+        """
+        from pybugs.criteria.sensitivity import sensitivity_of
+
+        return sensitivity_of(self, nodes, priors)
 
     def selection(self, models: int = 5) -> "Selection | None":
         """Inclusion probabilities and the best `models`; None if no variables are selected."""

@@ -40,8 +40,6 @@ def register(shell: Any) -> None:
             return _run_cell(line, cell, shell.user_ns)
         except click.ClickException as error:
             raise UsageError(f"{error.format_message()} See %%bugs?") from None
-        except BugsError as error:
-            raise UsageError(str(error)) from None
 
     bugs.__doc__ = _command.get_help(click.Context(_command, info_name="%%bugs"))
     shell.register_magic_function(bugs, "cell")

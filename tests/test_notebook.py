@@ -21,11 +21,16 @@ def cell(tmp_path_factory):
             shown.update(content.get("data", {}))
             if message["msg_type"] == "stream":
                 shown[content["name"]] = shown.get(content["name"], "") + content["text"]
+            if message["msg_type"] == "error":
+                shown["stderr"] = "\n".join(content["traceback"])
+            if "image/png" in content.get("data", {}):
+                shown["pictures"] = shown.get("pictures", 0) + 1
 
         reply = client.execute_interactive(code, output_hook=keep, timeout=600)
         return reply["content"]["status"], shown
 
     try:
+        run.mistake_before_loading = run("import pybugs; pybugs.run('model { p ~ dbta(1, 1) }')")
         assert run("%load_ext pybugs\ny = 7\nsizes = {'n': 10}\np = 0.1")[0] == "ok"
         yield run
     finally:
@@ -65,3 +70,32 @@ def test_a_mistake_stops_the_cell_without_a_traceback(cell, code, message):
     assert status == "error"
     assert message in shown["stderr"]
     assert "Traceback" not in shown["stderr"]
+
+
+def test_a_mistake_shows_its_message_alone_without_the_extension(cell):
+    status, shown = cell.mistake_before_loading
+    reason, line, carets = shown["stderr"].splitlines()
+    assert status == "error"
+    assert reason.startswith("model:1:13: error:") and "dbeta" in reason
+    assert line.index("dbta") == carets.index("^")
+
+
+def test_other_errors_keep_their_traceback(cell):
+    assert "Traceback" in cell("pybugs.run()")[1]["stderr"]
+
+
+@pytest.mark.parametrize(
+    ("code", "count"),
+    [
+        ("for _ in range(3): drawn.plot.trace()", 3),
+        ("drawn.plot.trace()", 1),
+        ("for _ in range(2): display(drawn.plot.forest())", 2),
+        ("for _ in range(2): drawn.plot.density().show()", 2),
+        ("import matplotlib.pyplot as plt; drawn.plot.forest(ax=plt.subplots()[1])", 1),
+        ("drawn.plot.trace('nothing')", 0),
+    ],
+)
+def test_each_plot_shows_once(cell, code, count):
+    pytest.importorskip("matplotlib")
+    cell("drawn = pybugs.run('model { a ~ dnorm(0, 1) }', draws=50, quiet=True)")
+    assert cell(code)[1].get("pictures", 0) == count

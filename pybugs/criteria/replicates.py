@@ -216,15 +216,18 @@ def prior_predictive(
     model: BuiltModel, nodes: str | Sequence[str] | None, draws: int, seed: int | None
 ) -> Predictive:
     given = Observations(model.posterior)
-    observations = _without_observed_parents(model, given)
+    names = _names(model.graph, nodes, model.graph.families)
+    needed = set(names).union(*(nx.ancestors(model.graph.digraph, name) for name in names))
+    observations = _without_observed_parents(model, given, needed)
     graph, usual = observations.graph, _replicable(observations)
     evidence = [family for family in graph.families if family.observed.any()]
     priors = among(graph.families, owners_of([*evidence, *observations.censored]), invert=True)
+    names = _names(graph, nodes, [*priors, *usual])
+    priors = [family for family in priors if family.statement.target.name in needed]
     for family in priors:
         if not family.distribution.proper:
             name = family.statement.target.name
             raise family.refuse(f"{name} has an improper prior, which cannot be simulated", 0)
-    names = _names(graph, nodes, [*priors, *usual])
     effort = Effort(draws, chains=1)
     check_size(graph, names, effort.draws)
     plan = Plan(Posterior(replace(graph, families=priors)))
@@ -234,10 +237,12 @@ def prior_predictive(
     return _beside_data(_draw(graph, space, sample, usual, names), given, sample.seed)
 
 
-def _without_observed_parents(model: BuiltModel, observations: Observations) -> Observations:
+def _without_observed_parents(
+    model: BuiltModel, observations: Observations, needed: set[str]
+) -> Observations:
     """Where observations feed others, as in a series, the replicates must feed them instead."""
     graph, families = model.graph, _replicable(observations)
-    names = {family.statement.target.name for family in families}
+    names = {family.statement.target.name for family in families} & needed
     parents = {
         name
         for name in names & set(model.recipe.data)

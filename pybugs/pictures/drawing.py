@@ -9,7 +9,7 @@ import numpy as np
 from pybugs.algebra.memory import KNOWN
 from pybugs.errors import BugsError
 from pybugs.pictures.layout import HALF_WIDTH, Plates, Point, lay_out
-from pybugs.pictures.picture import Picture
+from pybugs.pictures.sheet import Sheet
 from pybugs.syntax import ForLoop, names_in
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 MOST_VARIABLES = 150
 INCHES_ACROSS, INCHES_DOWN = 1.15, 0.95
-WIDTH, HEIGHT = 0.86, 0.42
+WIDTH, HEIGHT, BORDER = 0.86, 0.42, 0.15
 BENDS = [0, *(side * size for size in (0.1, 0.2, 0.3, 0.4, 0.55) for side in (1, -1))]
 INK = "#333333"
 STYLES: dict[str, dict[str, Any]] = {
@@ -56,7 +56,7 @@ def _plates(loops: Iterable[ForLoop]) -> Plates:
     return frozenset(f"{x.counter} in {x.over.place.text.replace(' ', '')}" for x in counted)
 
 
-def draw_graph(graph: Graph) -> Picture:
+def draw_graph(graph: Graph, ax: Any = None, in_pyplot: bool = True) -> Any:
     from matplotlib.patches import Ellipse, FancyArrowPatch, Rectangle
 
     kinds, plates = kinds_and_plates(graph)
@@ -67,19 +67,29 @@ def draw_graph(graph: Graph) -> Picture:
     arrows.add_nodes_from(kinds)
     arrows.add_edges_from((a, b) for a, b in graph.digraph.edges if a in kinds and b in kinds)
     points, boxes = lay_out(arrows, plates)
-    xs, ys = zip(*points.values())
-    left = min([min(xs) - HALF_WIDTH, *(box.left for box in boxes)]) - 0.2
-    right = max([max(xs) + HALF_WIDTH, *(box.right for box in boxes)]) + 0.2
-    top, bottom = min(ys) - 0.6, max([max(ys) + 0.3, *(box.bottom for box in boxes)]) + 0.1
-    picture = Picture((right - left) * INCHES_ACROSS, (bottom - top) * INCHES_DOWN)
-    axes = picture.add_axes((0, 0, 1, 1), xlim=(left, right), ylim=(bottom, top))
-    picture.set_layout_engine("none")
+    routes = {edge: _route(*edge, points, arrows) for edge in arrows.edges}
+    reach = np.array([HALF_WIDTH, HEIGHT / 2])
+    # Arrows that bend around variables, and deep plates, reach beyond the variables themselves.
+    outline = np.concatenate([
+        *(np.add(point, [-reach, reach]) for point in points.values()),
+        *([[box.left, box.top], [box.right, box.bottom]] for box in boxes),
+        *(_curve(*route) for route in routes.values()),
+    ])  # fmt: skip
+    (left, top), (right, bottom) = outline.min(axis=0) - BORDER, outline.max(axis=0) + BORDER
+    inches = (right - left) * INCHES_ACROSS, (bottom - top) * INCHES_DOWN
+    sheet = Sheet(ax, 1, inches, [1], in_pyplot)
+    (axes,) = sheet.axes
+    if ax is None:
+        sheet.finished().set_layout_engine("none")
+        axes.set_position((0, 0, 1, 1))
+    axes.set(xlim=(left, right), ylim=(bottom, top), aspect=INCHES_DOWN / INCHES_ACROSS)
+    scale = axes.get_window_extent().width / axes.figure.dpi / inches[0]  # 1 on a new figure
     axes.set_axis_off()
     for box in boxes:
         size = box.right - box.left, box.bottom - box.top
         axes.add_patch(Rectangle((box.left, box.top), *size, fill=False, edgecolor="#8a8a8a"))
         corner = box.right - 0.04, box.bottom - 0.03
-        fitting = _font_size(box.label, size[0], 8)
+        fitting = scale * _font_size(box.label, size[0], 8)
         axes.text(*corner, box.label, ha="right", va="bottom", size=fitting, parse_math=False)
     shapes = {}
     for name, (x, y) in points.items():
@@ -89,39 +99,44 @@ def draw_graph(graph: Graph) -> Picture:
             if kinds[name] == "constant"
             else Ellipse((x, y), WIDTH, HEIGHT, **style)
         )
-        axes.text(x, y, name, ha="center", va="center", size=_font_size(name, WIDTH, 10), zorder=4)
-    ends: dict[str, Any]
-    for parent, child in arrows.edges:
-        (x, y), end = points[parent], points[child]
-        if parent == child:  # as x[t] from x[t-1]
-            start, end, bend, ends = (x + 0.33, y + 0.14), (x + 0.33, y - 0.14), 1.5, {}
-        else:
-            start = (x, y)
-            bend = _bend((x, y), end, points.values(), arrows.has_edge(child, parent))
-            ends = {"patchA": shapes[parent], "patchB": shapes[child]}
+        fitting = scale * _font_size(name, WIDTH, 10)
+        axes.text(x, y, name, ha="center", va="center", size=fitting, zorder=4)
+    for (parent, child), (start, end, bend) in routes.items():
+        ends: dict[str, Any] = {"patchA": shapes[parent], "patchB": shapes[child]}
+        ends = {} if parent == child else ends
         axes.add_patch(
             FancyArrowPatch(
                 start, end, arrowstyle="-|>", mutation_scale=10, shrinkA=0, shrinkB=0, color=INK,
                 linewidth=0.8, connectionstyle=f"arc3,rad={bend}", zorder=2, **ends,
             )
         )  # fmt: skip
-    return picture
+    return sheet.finished()
 
 
 def _font_size(text: str, width: float, most: float) -> float:
     return min(most, width * INCHES_ACROSS * 72 / (0.66 * len(text)))
 
 
-def _bend(start: Point, end: Point, points: Iterable[Point], two_way: bool) -> float:
-    """The slightest curve on which an arrow is least hidden by other variables."""
+def _curve(start: Point, end: Point, bend: float) -> np.ndarray:
+    """Points along an arrow, which matplotlib bends on the page and not in our units."""
     page = np.array([INCHES_ACROSS, -INCHES_DOWN])
-    others = np.array([p for p in points if p not in (start, end)]).reshape(-1, 1, 2) * page
     a, b, t = page * start, page * end, np.linspace(0, 1, 40)[:, None]
+    control = (a + b) / 2 + bend * np.array([b[1] - a[1], a[0] - b[0]])
+    return ((1 - t) ** 2 * a + 2 * t * (1 - t) * control + t**2 * b) / page
+
+
+def _route(
+    parent: str, child: str, points: dict[str, Point], arrows: nx.DiGraph
+) -> tuple[Point, Point, float]:
+    """An arrow's ends, and the slightest bend at which it is least hidden by other variables."""
+    start, end = points[parent], points[child]
+    if parent == child:  # as x[t] from x[t-1]
+        x, y = start
+        return (x + 0.33, y + 0.14), (x + 0.33, y - 0.14), 1.5
+    others = np.array([p for p in points.values() if p not in (start, end)]).reshape(-1, 1, 2)
 
     def hits(bend: float) -> int:
-        control = (a + b) / 2 + bend * np.array([b[1] - a[1], a[0] - b[0]])
-        curve = (1 - t) ** 2 * a + 2 * t * (1 - t) * control + t**2 * b
-        near = (((curve - others) / (page * [WIDTH, HEIGHT] * 0.55)) ** 2).sum(axis=2) < 1
-        return int(near.sum())
+        apart = (_curve(start, end, bend) - others) / (0.55 * WIDTH, 0.55 * HEIGHT)
+        return int(((apart**2).sum(axis=2) < 1).sum())
 
-    return min([0.25, 0.4] if two_way else BENDS, key=hits)
+    return start, end, min([0.25, 0.4] if arrows.has_edge(child, parent) else BENDS, key=hits)

@@ -8,41 +8,41 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MOST_POINTS = 2000  # a chain or a curve; more would not be visible
-MOST_BARS, MOST_LAGS, MOST_CELLS, RANK_BINS, GRID = 40, 40, 150, 20, 256
+MOST_BARS, MOST_LAGS, RANK_BINS, BGR_POINTS, GRID = 40, 40, 20, 50, 256
 # Beyond this, matplotlib's own arithmetic on the limits overflows.
 LARGEST = 1e150
 
 
-def tidy(axes: Axes) -> None:
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.tick_params(labelsize=8)
+def literal(text: object) -> str:
+    """matplotlib would take what stands between two dollar signs for a formula."""
+    return str(text).replace("$", r"\$")
 
 
-def _drawable(values: np.ndarray) -> np.ndarray:
+def drawable(values: np.ndarray) -> np.ndarray:
     return np.where(abs(values) < LARGEST, values, np.nan)
 
 
-def _finite(values: np.ndarray) -> np.ndarray:
+def finite(values: np.ndarray) -> np.ndarray:
     return values[abs(values) < LARGEST]
 
 
-def _spaced(count: int, most: int) -> np.ndarray:
+def spaced(count: int, most: int) -> np.ndarray:
     return np.linspace(0, count - 1, min(count, most)).round().astype(int)
 
 
-def quantiles(draws: np.ndarray) -> np.ndarray:
+def quantiles(draws: np.ndarray, axis: int | None = None) -> np.ndarray:
     levels = [0.025, 0.25, 0.5, 0.75, 0.975]
-    return _drawable(np.quantile(np.clip(draws, -LARGEST, LARGEST), levels))
+    return drawable(np.quantile(np.clip(draws, -LARGEST, LARGEST), levels, axis))
 
 
 def trace(axes: Axes, draws: np.ndarray) -> None:
     at = np.arange(draws.shape[1])
     if len(at) <= MOST_POINTS:
-        axes.plot(at + 1, _drawable(draws).T, linewidth=0.5, alpha=0.75)
+        axes.plot(at + 1, drawable(draws).T, linewidth=0.5, alpha=0.75)
         return
     # The extremes of each stretch, so that a brief excursion stays in view.
-    starts = _spaced(len(at), MOST_POINTS // 2)[:-1]
-    ends = [extreme.reduceat(_drawable(draws), starts, axis=1) for extreme in (np.fmin, np.fmax)]
+    starts = spaced(len(at), MOST_POINTS // 2)[:-1]
+    ends = [extreme.reduceat(drawable(draws), starts, axis=1) for extreme in (np.fmin, np.fmax)]
     zigzag = np.stack(ends, axis=2).reshape(len(draws), -1)
     axes.plot(np.repeat(starts + 1, 2), zigzag.T, linewidth=0.5, alpha=0.75)
 
@@ -59,21 +59,31 @@ def smoothed(values: np.ndarray, low: float, high: float) -> tuple[np.ndarray, n
     return low + (high - low) * (edges[1:] + edges[:-1]) / 2, heights
 
 
-def density(axes: Axes, draws: np.ndarray) -> None:
-    values = _finite(draws)
+def levels_of(values: np.ndarray) -> np.ndarray | None:
+    """The distinct values, if they are better shown as bars than as a density."""
     levels = np.unique(values)
-    if len(levels) <= 1 or (len(levels) <= MOST_BARS and (levels == levels.round()).all()):
+    few = len(levels) <= 1 or (len(levels) <= MOST_BARS and (levels == levels.round()).all())
+    return levels if few else None
+
+
+def bulk(values: np.ndarray) -> tuple[float, float]:
+    """The range without its long tails, which would squeeze the rest into one bin."""
+    low, high = np.quantile(values, [0.02, 0.98])
+    reach = (high - low) or np.inf
+    return max(values.min(), low - reach), min(values.max(), high + reach)
+
+
+def density(axes: Axes, draws: np.ndarray) -> None:
+    values = finite(draws)
+    if (levels := levels_of(values)) is not None:
         width = 0.8 / len(draws)
         for at, chain in enumerate(draws):
             shares = (chain[:, None] == levels).mean(axis=0)
             axes.bar(levels + (at + 0.5) * width - 0.4, shares, width)
         axes.locator_params(axis="x", integer=True)
         return
-    # A long tail would squeeze the bulk into one bin.
-    low, high = np.quantile(values, [0.02, 0.98])
-    reach = (high - low) or np.inf
-    low, high = max(levels[0], low - reach), min(levels[-1], high + reach)
-    for chain in map(_finite, draws):
+    low, high = bulk(values)
+    for chain in map(finite, draws):
         x, y = smoothed(chain, low, high) if chain.size else (chain, chain)
         axes.plot(x, y, linewidth=1)
     axes.set(yticks=[], ylim=(0, None))
@@ -93,7 +103,7 @@ def rank(axes: Axes, draws: np.ndarray) -> None:
 
 
 def autocorrelation(axes: Axes, draws: np.ndarray) -> None:
-    centred = _drawable(draws) - _drawable(draws).mean(axis=1, keepdims=True)
+    centred = drawable(draws) - drawable(draws).mean(axis=1, keepdims=True)
     length = draws.shape[1]
     lags = range(min(length, MOST_LAGS + 1))
     sums = np.array([(centred[:, lag:] * centred[:, : length - lag]).sum(axis=1) for lag in lags])
@@ -104,31 +114,22 @@ def autocorrelation(axes: Axes, draws: np.ndarray) -> None:
 
 
 def scatter(axes: Axes, x: np.ndarray, y: np.ndarray) -> None:
-    at = _spaced(x.shape[1], max(1, MOST_POINTS // len(x)))
-    axes.plot(_drawable(x[:, at]).T, _drawable(y[:, at]).T, ".", markersize=2, alpha=0.4)
+    at = spaced(x.shape[1], max(1, MOST_POINTS // len(x)))
+    axes.plot(drawable(x[:, at]).T, drawable(y[:, at]).T, ".", markersize=2, alpha=0.4)
 
 
-def replicated_whole(axes: Axes, replicates: np.ndarray, observed: np.ndarray) -> None:
-    """Empirical distribution functions, which suit counts and measurements alike."""
-    at = _spaced(len(observed), MOST_POINTS)
-    shares = np.r_[0, (at + 1) / len(observed)]
-    steps = np.r_[0, at]
-    some = np.sort(_drawable(replicates[_spaced(len(replicates), 40)]), axis=1)
-    lines = axes.step(some[:, steps].T, shares, where="post", color="C0", alpha=0.25, linewidth=0.7)
-    lines[0].set_label("replicates")
-    axes.step(np.sort(observed)[steps], shares, where="post", color="black", label="observed")
-    axes.set_ylabel("share at or below")
-    axes.legend(fontsize=8, frameon=False, loc="lower right")
-    tidy(axes)
-
-
-def replicated_cells(axes: Axes, replicates: np.ndarray, observed: np.ndarray) -> None:
-    shown = np.argsort(replicates.mean(axis=0))[_spaced(len(observed), MOST_CELLS)]
-    low, lower, _, upper, high = np.transpose([quantiles(replicates[:, cell]) for cell in shown])
-    at = np.arange(len(shown)) + 1
-    axes.vlines(at, low, high, color="C0", alpha=0.35, linewidth=2)
-    axes.vlines(at, lower, upper, color="C0", linewidth=2)
-    axes.plot(at, observed[shown], ".", color="black", markersize=4)
-    cells = "cells" if len(shown) == len(observed) else f"{len(shown)} of {len(observed):,} cells"
-    axes.set(xticks=[], xlabel=f"{cells} by predicted mean, with 50% and 95% intervals")
-    tidy(axes)
+def bgr(axes: Axes, draws: np.ndarray) -> None:
+    """Brooks and Gelman's (1998) widths of 80% intervals, in the later half of ever more draws."""
+    ends = spaced(draws.shape[1] + 1, BGR_POINTS + 1)[1:]
+    halves = [np.clip(draws[:, end // 2 : end], -LARGEST, LARGEST) for end in ends]
+    pooled, within = (
+        np.array([np.ptp(np.quantile(half, [0.1, 0.9], axis), axis=0).mean() for half in halves])
+        for axis in (None, 1)
+    )
+    with np.errstate(all="ignore"):
+        widest = max(pooled.max(), within.max())
+        axes.plot(ends, drawable(pooled / within), color="C3", linewidth=1.4, label="ratio")
+        axes.plot(ends, pooled / widest, color="C2", linewidth=0.8, label="pooled")
+        axes.plot(ends, within / widest, color="C0", linewidth=0.8, label="within chains")
+    axes.axhline(1, color="black", linewidth=0.6, linestyle="--")
+    axes.set(xlabel="draws", ylim=(0, max(1.25, axes.get_ylim()[1])))

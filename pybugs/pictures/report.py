@@ -8,14 +8,17 @@ from pathlib import Path
 
 from pybugs.criteria.figures import criteria_of
 from pybugs.criteria.selection import selection_of
+from pybugs.criteria.sensitivity import sensitivity_of
 from pybugs.draws import Draws
 from pybugs.errors import BugsError
+from pybugs.pictures import intervals
 from pybugs.pictures.picture import Picture
 from pybugs.pictures.plots import Plots
 from pybugs.results.convergence import LARGEST_RHAT
 from pybugs.results.files import atomic, check_writable
 
-MOST_ROWS, PLOTTED = 500, 6
+PLOTTED, MOST_UNFOLDED_LINES = 6, 60
+BGR = "Widths of 80% intervals, which should settle, and their ratio, which should reach 1."
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #222; background: white;
@@ -29,6 +32,11 @@ th, td { padding: .15rem .7rem; text-align: right; border-bottom: 1px solid #eee
 tr > :first-child { text-align: left }
 figure { margin: 1.2rem 0 }
 figcaption, .note { color: #666; font-size: .9rem }
+details { border-bottom: 1px solid #eee }
+summary { cursor: pointer; padding: .3rem .4rem; color: #666; font-size: .9rem }
+summary b { color: #222; margin-right: .6rem }
+details > table { margin-bottom: 1rem }
+#priors :is(table, p) { font-size: .9rem }
 img { max-width: 100% }
 .good, .bad { padding: .5rem 1rem; border-left: 4px solid; white-space: pre-wrap }
 .good { background: #eef8ee; border-color: #2e7d32 }
@@ -45,17 +53,18 @@ def write_report(fit: Draws, path: Path, criteria: bool) -> Path:
 
 
 def _page(fit: Draws, criteria: bool) -> str:
-    source, plot = fit.model.text.source, Plots(fit)
+    source, plot = fit.model.text.source, Plots(fit, in_pyplot=False)
     sections: dict[str, Callable[[], str]] = {
-        "Model": lambda: f"<pre>{escape(source.text.strip())}</pre>",
+        "Estimates": lambda: _estimates(fit),
+        "Model": lambda: _text(source.text.strip()),
         "Graph": lambda: _figure(
             plot.graph(),
             "Shaded: observed. White: unknown. Dashed: computed. Rectangles: constants.",
         ),
-        "Summary": lambda: _summary(fit),
         "Diagnostics": lambda: _diagnostics(fit, plot),
     }
     if criteria:
+        sections["Priors"] = lambda: _priors(fit, plot)
         sections["Predictions"] = lambda: _figure(plot.predictive(), "Data and their replicates.")
         sections["Criteria"] = lambda: criteria_of(fit)._repr_html_()
     title = escape(Path(source.name).name)
@@ -65,7 +74,7 @@ def _page(fit: Draws, criteria: bool) -> str:
         '<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8">\n'
         f'<meta http-equiv="Content-Security-Policy" content="{POLICY}">\n'
         '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
-        f"<title>{title}</title><style>{STYLE}</style></head>\n"
+        f"<title>{title}</title><style>{STYLE}{intervals.STYLE}</style></head>\n"
         f"<body><h1>{title}</h1>\n{_verdict(fit)}\n<nav>{links}</nav>\n{body}\n</body></html>\n"
     )
 
@@ -78,10 +87,37 @@ def _verdict(fit: Draws) -> str:
     return f'<p>{fit.record.in_brief}</p>{shown}<p class="note">{search}</p>'
 
 
-def _summary(fit: Draws) -> str:
-    summary, selection = fit.summary(), selection_of(fit)
-    html = summary.table(len(summary) <= MOST_ROWS)._repr_html_()
+def _estimates(fit: Draws) -> str:
+    html, selection = intervals.estimates_table(fit.summary(), fit.label), selection_of(fit)
+    html += '<p class="note">Each variable is drawn to its own scale. A grey line marks 0.</p>'
     return html if selection is None else html + selection._repr_html_()
+
+
+def _text(program: str) -> str:
+    html, lines = f"<pre>{escape(program)}</pre>", program.count("\n") + 1
+    return (
+        intervals.folded("Text", f"{lines:,} lines", html) if lines > MOST_UNFOLDED_LINES else html
+    )
+
+
+def _priors(fit: Draws, plot: Plots) -> str:
+    """A long array is folded, and the picture begins with the nodes that have a finding."""
+    found = sensitivity_of(fit, None, None)
+    shown, folds, findings = [], "", found.findings
+    for name, labels in intervals.by_variable(found):
+        if len(labels) <= intervals.MOST_OPEN:
+            shown += labels
+        else:
+            about = f"{len(labels):,} nodes, {sum(x in findings for x in labels):,} with a finding"
+            folds += intervals.folded(name, about, found.table(labels)._repr_html_())
+    plotted = sorted(found, key=lambda label: label not in findings)[:PLOTTED]
+    return (
+        "".join(f'<p class="bad">{escape(warning)}</p>' for warning in found.warnings)
+        + (found.table(shown)._repr_html_() if shown else "")
+        + folds
+        + f'<p class="note">{"<br>".join(map(escape, found.notes))}</p>'
+        + _figure(plot.prior_posterior(plotted), "A vague prior is drawn near the posterior only.")
+    )
 
 
 def _diagnostics(fit: Draws, plot: Plots) -> str:
@@ -93,10 +129,16 @@ def _diagnostics(fit: Draws, plot: Plots) -> str:
     usual = [label for label, _ in islice(plot.varying(), PLOTTED)]
     nodes = list(dict.fromkeys([*worst, *usual]))[:PLOTTED]
     which = f"{len(nodes)} nodes" + (", those with the largest R-hat first" if worst else "")
+    autocorrelation = _figure(plot.autocorrelation(nodes), "Autocorrelation within each chain.")
     return (
         _figure(plot(nodes, PLOTTED), f"Traces and densities of {which}; a colour is a chain.")
         + _figure(plot.rank(nodes), "Ranks, which are flat where the chains agree.")
-        + _figure(plot.autocorrelation(nodes), "Autocorrelation within each chain.")
+        + intervals.folded("Autocorrelation", "", autocorrelation)
+        + (
+            intervals.folded("Brooks-Gelman-Rubin", "", _figure(plot.bgr(nodes), BGR))
+            if fit.chains > 1
+            else ""
+        )
     )
 
 

@@ -164,5 +164,13 @@ def _is_name(name: str) -> bool:
     return name.replace(".", "_").isidentifier() and not name.startswith(".")
 
 
-def to_arviz(record: Record, log_likelihood: Mapping[str, np.ndarray] | None) -> Any:
-    return need("xarray", "arviz").DataTree.from_dict(to_groups(record, log_likelihood))
+def to_arviz(
+    record: Record, log_likelihood: Mapping[str, np.ndarray] | None,
+    further: Mapping[str, Mapping[str, np.ndarray]],
+) -> Any:  # fmt: skip
+    """`further` has more groups, each with its draws by variable."""
+    xarray, groups = need("xarray", "arviz"), to_groups(record, log_likelihood)
+    for group, arrays in further.items():
+        own = (_variable(*item) for item in arrays.items())
+        groups[group] = xarray.Dataset({n: _labelled(record, n, a) for n, a in own})
+    return xarray.DataTree.from_dict(groups)

@@ -36,7 +36,7 @@ def fit():
     return pybugs.run(MODEL, DATA, draws=2400, chains=2, seed=1, criteria=True, quiet=True)
 
 
-@pytest.mark.parametrize("kind", ["trace", "density", "rank", "autocorrelation"])
+@pytest.mark.parametrize("kind", ["trace", "density", "rank", "autocorrelation", "bgr"])
 def test_a_panel_for_each_node(fit, kind):
     picture = getattr(fit.plot, kind)(["k", "a[2:3]"])
     assert [axes.get_title() for axes in picture.axes] == ["k", "a[2]", "a[3]"]
@@ -79,7 +79,7 @@ def test_the_predictive_check_shows_the_observed_cells(fit):
 def test_awkward_draws_can_be_drawn():
     text = "model { g ~ dgamma(0.001, 0.001); big <- 1 / g; l <- log(g); same <- 0 * step(g) }"
     odd = pybugs.run(text, draws=50, chains=1, seed=1, quiet=True)
-    for kind in ["density", "trace", "rank", "autocorrelation", "caterpillar"]:
+    for kind in ["density", "trace", "rank", "autocorrelation", "forest", "prior_posterior"]:
         assert getattr(odd.plot, kind)(["g", "big", "l", "same"]).png()
 
 
@@ -125,7 +125,7 @@ def page(fit, tmp_path_factory):
 def test_the_report_is_whole_and_self_contained(page):
     text = page.read_text()
     assert re.findall("<h2>(.*?)</h2>", text) == [
-        "Model", "Graph", "Summary", "Diagnostics", "Predictions", "Criteria",
+        "Estimates", "Model", "Graph", "Diagnostics", "Priors", "Predictions", "Criteria",
     ]  # fmt: skip
     assert "Left out" not in text
     assert "waic" in text
@@ -154,7 +154,8 @@ def test_a_report_shows_the_nodes_that_did_not_converge(tmp_path, monkeypatch):
       y ~ dnorm(z[9] * z[9], 1)
     }"""
     starts = [{"z": [0] * 8 + [side]} for side in (-100, 100)]
-    split = pybugs.run(text, {"y": 1e4}, draws=500, chains=2, inits=starts, seed=1, quiet=True)
+    model = pybugs.Model(text, {"y": 1e4})  # single moves cannot jump between its modes
+    split = model.sample(500, chains=2, inits=starts, sampler="gibbs", seed=1, quiet=True)
     plotted, rank = [], Plots.rank
     monkeypatch.setattr(
         Plots, "rank", lambda self, nodes: plotted.extend(nodes) or rank(self, nodes)
@@ -173,5 +174,5 @@ def test_in_a_browser_the_users_text_stays_text(page, tmp_path):
     done = subprocess.run([*command, page.as_uri()], capture_output=True, text=True, timeout=120)
     assert "<title>model</title>" in done.stdout
     assert "<script" not in done.stdout
-    assert done.stdout.count("<img ") == done.stdout.count("<figure>") == 5
+    assert done.stdout.count("<img ") == done.stdout.count("<figure>") == 7
     assert html.unescape(re.search("(?s)<pre>(.*?)</pre>", done.stdout)[1]) == MODEL
