@@ -44,12 +44,12 @@ def atlas_of(scouts: Scouts, visit: Visit, most: int) -> Atlas:
     if not peaks or (len(camps) == 1 and all(_explains(camps[0], p, scouts) for p in peaks)):
         return Atlas()
     if scouts.size <= thresholds.MOST_FOR_COVARIANCE:
-        kept = peaks[: (most - len(camps)) * 7 // 8]
+        kept = _spread_out(peaks)[: (most - len(camps)) * 7 // 8]
         regions = [*(camp.region for camp in camps), *(p.region for p in kept if p.region)]
         budget = max(scouts.budget, thresholds.SEARCH_WORK * len(kept) / 2)
         weighed = by_importance(scouts.terrain, regions, most, budget, scouts.random)
         if weighed.reliable:
-            return _by_shares(scouts, camps, peaks, len(kept), weighed)
+            return _by_shares(scouts, camps, peaks, weighed)
     return _by_visits(scouts, camps, peaks, visit, most)
 
 
@@ -70,6 +70,16 @@ def _camps(chains: Sequence[np.ndarray], scales: np.ndarray) -> list[_Camp]:
     return camps[::-1]
 
 
+def _spread_out(peaks: list[Peak]) -> list[Peak]:
+    """Those inside the region of an earlier one go last. A ragged hill has hundreds of them."""
+    apart, inside = list[Peak](), list[Peak]()
+    for peak in peaks:
+        regions = (other.region for other in apart if other.region and other.height >= peak.height)
+        is_inside = any(np.square(one.standard(peak.point)).mean() < 1 for one in regions)
+        (inside if is_inside else apart).append(peak)
+    return [*apart, *inside]
+
+
 def _explains(camp: _Camp, peak: Peak, scouts: Scouts) -> bool:
     """Whether the chains sample this peak's hill: it is theirs, and no spike that they pass by."""
     if not peak.occupied or sum(one.occupied for one in scouts.peaks) > 1:
@@ -80,10 +90,8 @@ def _explains(camp: _Camp, peak: Peak, scouts: Scouts) -> bool:
     return bool(peak.height - typical < 2 + 0.75 * scouts.size)
 
 
-def _by_shares(
-    scouts: Scouts, camps: list[_Camp], peaks: list[Peak], fitted: int, weighed: Weighed
-) -> Atlas:
-    """`weighed` has a region for each camp, then for the first `fitted` peaks, and then others."""
+def _by_shares(scouts: Scouts, camps: list[_Camp], peaks: list[Peak], weighed: Weighed) -> Atlas:
+    """`weighed` begins with a region for each camp."""
     regions, shares = weighed.regions, weighed.shares
     atlas, kept = Atlas(unevenness=weighed.unevenness), shares > np.exp(-thresholds.NEGLIGIBLE)
 
@@ -105,8 +113,9 @@ def _by_shares(
         centres = np.array([one.centre for one in regions])
         fits = [peak.region.log_density(centres) for peak in modes if peak.region]
         totals = np.bincount(np.argmax(fits, axis=0), shares, len(modes))
-        left_out = log_total(np.array([-np.inf, *(p.log_mass for p in peaks[fitted:])]))
-        found_all = scouts.exhaustive and left_out < peaks[0].log_mass - 3
+        missed = [p.log_mass for p in peaks if not p.held and weighed.misses(p.point, p.height)]
+        left_out = np.exp(np.array(missed) - weighed.log_mass).sum()
+        found_all = scouts.exhaustive and left_out < thresholds.NEWS
         complete = found_all or _combine_freely(scouts, modes)
         for at in np.argsort(-totals)[: max(1, (totals > thresholds.WORTH_JUMPS).sum())]:
             atlas.modes.append((_points_of(modes[at], scouts), totals[at] if complete else np.nan))

@@ -86,9 +86,10 @@ class Scouts:
                     return
                 self._send(*start)
             notable, waiting = self._notable(), []
-            news = [peak for peak in notable if peak not in known and not peak.held]
-            self._rugged |= sum(not peak.held for peak in notable) > 1 or bool(news)
-            idle = 0 if news else idle + 1
+            masses = np.exp([peak.log_mass - notable[0].log_mass for peak in notable])
+            new = [not (peak in known or peak.held) for peak in notable]
+            self._rugged |= sum(not peak.held for peak in notable) > 1 or any(new)
+            idle = 0 if masses @ new > thresholds.NEWS * masses.sum() else idle + 1
             base = (notable[0] if notable[0] not in scanned else self._any_of(notable)).point
 
     @property

@@ -17,6 +17,7 @@ from pybugs.rules.modes.mixture import Region, log_densities, log_total
 _MOST_ROUNDS = 8
 _FEWEST_EFFECTIVE = 40  # importance draws, for their weights to be believed
 _EVEN = 2.5  # a mean importance weight, under the posterior, that is not worth improving
+_SELDOM = 4.0  # a log importance weight
 _FEWEST_ACCEPTED = 0.02  # of the jumps there and back, for chains to weigh two regions
 
 
@@ -31,7 +32,13 @@ class Weighed:
     regions: list[Region]
     shares: np.ndarray
     unevenness: float  # about the number of jumps for an effective draw
+    log_mass: float  # of all together
     reliable: bool
+
+    def misses(self, point: np.ndarray, height: float) -> bool:
+        """Whether the point is proposed far less often than it is due."""
+        logs = log_densities(self.regions, proposal_shares(self.shares), point[None])
+        return bool(height - self.log_mass - log_total(logs)[0] > _SELDOM + len(point) / 2)
 
 
 def by_importance(
@@ -47,8 +54,8 @@ def by_importance(
         points = np.concatenate([one.draw(n, random) for one, n in zip(regions, sizes)])
         heights, logs = terrain.heights(points), log_densities(regions, np.ones(len(sizes)), points)
         log_weights = heights - log_total(logs + np.log(sizes)[:, None])
-        heights -= log_total(log_weights)
-        weights = np.exp(log_weights - log_total(log_weights))
+        log_mass = float(log_total(log_weights))
+        heights, weights = heights - log_mass, np.exp(log_weights - log_mass)
         for _ in range(3):
             parts = logs + np.log(shares + 1e-3 / len(shares))[:, None]
             parts = np.exp(parts - log_total(parts)) * weights
@@ -69,7 +76,7 @@ def by_importance(
                 near = regions[int(np.argmax(parts[: len(logs), at]))]
                 regions.append(Region.around(terrain, points[at], near.scales, random))
                 shares = np.append(shares * 0.9, 0.1)
-    return Weighed(regions, shares, unevenness, bool(effective > _FEWEST_EFFECTIVE))
+    return Weighed(regions, shares, unevenness, log_mass, bool(effective > _FEWEST_EFFECTIVE))
 
 
 @dataclass(frozen=True)

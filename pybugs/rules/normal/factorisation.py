@@ -10,8 +10,8 @@ import math
 from pybugs.native import Cells, Floats, Ints, State, mirror, routine, shift
 from pybugs.native.random import normal
 
-_STRAINED = 1e11  # a cancellation by this factor leaves five digits
-_HOPELESS = 1e3  # times that: the point is refused
+# A pivot that cancels by the first factor keeps three digits. At the second the point is refused.
+_STRAINED, _HOPELESS = 1e13, 1e15
 # The size of the terms that cancel in the form. Their rounding is an error in the log density.
 _LARGE_TERMS, _HOPELESS_TERMS = 1e10, 1e15
 
@@ -130,9 +130,8 @@ def integrate_normals(
     terms = 0.0
     if worst * constant * size > _LARGE_TERMS:  # as for a tight random walk far from zero
         terms = _terms_at_minimum(size, starts, rows, factor, diagonal)
-    worst = max(worst, constant / 10) / _STRAINED
-    strain[0] = max(worst, terms / _LARGE_TERMS)
-    if worst > _HOPELESS or terms > _HOPELESS_TERMS:
+    strain[0] = max(worst / _STRAINED, 10 * constant / _STRAINED, terms / _LARGE_TERMS)
+    if worst > _HOPELESS or max(constant, terms) > _HOPELESS_TERMS:
         return math.nan
     return -0.5 * (log_det + factor[starts[size]])
 
