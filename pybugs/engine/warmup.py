@@ -70,8 +70,6 @@ class _Contest:
                 tuning.sweep = self.plan.sweep(kept)  # it has the same tuners
                 return tuning.finish(patient=False)
             self._note_places(searching)
-            if len(survey.stranded) < len(self.starts):  # else the search began in the wrong place
-                break
         return self.trial(kept, patient=False)
 
     def trial(self, strategy: Strategy, patient: bool, work: float = 0) -> Trial:

@@ -43,6 +43,8 @@ def atlas_of(scouts: Scouts, visit: Visit, most: int) -> Atlas:
     peaks = [peak for peak in scouts.promising() if peak.region]
     if not peaks or (len(camps) == 1 and all(_explains(camps[0], p, scouts) for p in peaks)):
         return Atlas()
+    if scouts.leaps_join([peak for peak in scouts.notable() if not peak.held] or peaks):
+        return Atlas()
     if scouts.size <= thresholds.MOST_FOR_COVARIANCE:
         kept = _spread_out(peaks)[: (most - len(camps)) * 7 // 8]
         regions = [*(camp.region for camp in camps), *(p.region for p in kept if p.region)]
@@ -115,8 +117,7 @@ def _by_shares(scouts: Scouts, camps: list[_Camp], peaks: list[Peak], weighed: W
         totals = np.bincount(np.argmax(fits, axis=0), shares, len(modes))
         missed = [p.log_mass for p in peaks if not p.held and weighed.misses(p.point, p.height)]
         left_out = np.exp(np.array(missed) - weighed.log_mass).sum()
-        found_all = scouts.exhaustive and left_out < thresholds.NEWS
-        complete = found_all or _combine_freely(scouts, modes)
+        complete = scouts.exhaustive and left_out < thresholds.NEWS
         for at in np.argsort(-totals)[: max(1, (totals > thresholds.WORTH_JUMPS).sum())]:
             atlas.modes.append((_points_of(modes[at], scouts), totals[at] if complete else np.nan))
         atlas.doubt = max(atlas.doubt, 1 - float(totals.max()))
@@ -136,12 +137,6 @@ def _separate(scouts: Scouts, peaks: list[Peak]) -> list[Peak]:
         ):
             found.append(peak)
     return found
-
-
-def _combine_freely(scouts: Scouts, peaks: Sequence[Peak]) -> bool:
-    """Whether the peaks differ only in coordinates that leaps move, so none need be listed."""
-    gaps = np.ptp([peak.point for peak in peaks], axis=0) / scouts.scales
-    return bool(scouts.lines) and set(np.flatnonzero(gaps > 2 * _APART)) <= scouts.lines.keys()
 
 
 def _points_of(peak: Peak, scouts: Scouts) -> np.ndarray:
@@ -187,7 +182,7 @@ def _by_visits(
     atlas.regions, atlas.shares = regions, shares / shares.sum()
     atlas.doubt = float(np.sort(shares[~np.isnan(logs)])[:-1].sum() / shares.sum())
     counted = [at for at, log in enumerate(logs[: len(camps)]) if not log < -thresholds.NEGLIGIBLE]
-    if len(counted) > 1 and not _combine_freely(scouts, peaks):
+    if len(counted) > 1:
         complete = len(foreign) <= len(wanted) and scouts.exhaustive
         for at in sorted(counted, key=lambda at: camps[at] is not best):
             share = atlas.shares[at] if complete and not np.isnan(logs).any() else np.nan

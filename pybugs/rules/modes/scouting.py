@@ -15,6 +15,8 @@ _FRACTIONS = np.array([[0.17], [0.53], [0.86]])  # of a chord; uneven, to miss a
 _SCOUTS_A_ROUND = 24  # from random starts
 _FEWEST_SCOUTS = 8  # whatever they cost
 _SAMPLED_MEMBERS = 3  # of a long run of effects, which are scanned to see whether all should be
+_FAR = 6.0  # standard deviations of a chain
+_OVERHEAD = 2e6  # the work that Python does for each scout
 _FEWEST_FOR_MASSES = 96  # values on a line
 
 type _Start = tuple[np.ndarray, int | None]  # a point, and a coordinate that is held there
@@ -76,27 +78,34 @@ class Scouts:
         base, scanned, idle = best[1][-1], set[Peak](), 0
         waiting: list[_Start] = [(start, None) for start in starts]
         while idle < (thresholds.IDLE_ROUNDS if self._rugged else 1):
-            known, first = self._notable(), not scanned
+            known, first = self.notable(), not scanned
             scanned.add(known[0])
             tops, outposts = self._scan(base, judge=first)
             mixed = chain.from_iterable(zip_longest(self._random_starts(base), outposts))
             for start in [*waiting, *tops, *filter(None, mixed)]:
-                if self.terrain.work > self._allowance and self.sent >= _FEWEST_SCOUTS:
+                spent = self.terrain.work + _OVERHEAD * self.sent
+                if spent > self._allowance and self.sent >= _FEWEST_SCOUTS:
                     self.exhaustive = idle > 0
                     return
                 self._send(*start)
-            notable, waiting = self._notable(), []
+            notable, waiting = self.notable(), []
             masses = np.exp([peak.log_mass - notable[0].log_mass for peak in notable])
-            new = [not (peak in known or peak.held) for peak in notable]
+            new = [not (p in known or p.held or self.leaps_join([p, notable[0]])) for p in notable]
             self._rugged |= sum(not peak.held for peak in notable) > 1 or any(new)
             idle = 0 if masses @ new > thresholds.NEWS * masses.sum() else idle + 1
             base = (notable[0] if notable[0] not in scanned else self._any_of(notable)).point
+
+    def leaps_join(self, peaks: Sequence[Peak]) -> bool:
+        """Whether the peaks differ only along lines, of which too many combine to list them all."""
+        gaps = np.ptp([peak.point for peak in peaks], axis=0) / self.scales
+        differing = set(np.flatnonzero(gaps > _FAR).tolist())
+        return 2 ** len(self.lines) > thresholds.MOST_REGIONS / 4 and differing <= self.lines.keys()
 
     @property
     def _allowance(self) -> float:
         return max(self.budget, thresholds.RUGGED_SEARCH_WORK) if self._rugged else self.budget
 
-    def _notable(self) -> list[Peak]:
+    def notable(self) -> list[Peak]:
         ranked = sorted(self.peaks, key=lambda peak: -peak.log_mass)
         return [peak for peak in ranked if peak.log_mass >= ranked[0].log_mass - thresholds.NOTABLE]
 

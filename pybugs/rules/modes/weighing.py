@@ -18,6 +18,7 @@ _MOST_ROUNDS = 8
 _FEWEST_EFFECTIVE = 40  # importance draws, for their weights to be believed
 _EVEN = 2.5  # a mean importance weight, under the posterior, that is not worth improving
 _SELDOM = 4.0  # a log importance weight
+_RAREST = 1 / 300
 _FEWEST_ACCEPTED = 0.02  # of the jumps there and back, for chains to weigh two regions
 
 
@@ -113,6 +114,7 @@ def log_odds(there: Crossing, back: Crossing) -> float:
         return there.bound
     if back.bound > thresholds.NEGLIGIBLE:
         return -back.bound
-    if there.acceptance + back.acceptance < _FEWEST_ACCEPTED or there.bound + back.bound < -8:
+    if there.acceptance + back.acceptance < _FEWEST_ACCEPTED:
         return np.nan
-    return float(np.log(there.acceptance / back.acceptance))
+    # A rate below one in all those that were tried may be a mere failure to meet the rare one.
+    return float(np.log(max(there.acceptance, _RAREST) / max(back.acceptance, _RAREST)))
