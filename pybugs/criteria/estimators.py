@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pybugs.criteria.clusters import clusters
 from pybugs.criteria.importance import log_mean_error, log_mean_exp
 
 LogDensity = Callable[[np.ndarray], np.ndarray]  # of a matrix with a row for each point
@@ -109,7 +110,7 @@ class Integrand:
 
 
 class _Proposal:
-    """A table for each coordinate with few values, and a normal for the rest.
+    """For each cluster of draws, a table for each coordinate with few values, and a normal.
 
     A count with many values stands for the unit interval above it.
     """
@@ -120,13 +121,16 @@ class _Proposal:
         self._random, points = random, target.points[fitted_to]
         self._tabled = target.whole & (np.ptp(target.points, axis=0) < _FEW_VALUES)
         self._counts = target.whole[~self._tabled]
-        self._normal = Normal.predicting(self._smeared(points), target.relative_ess)
         self._lowest = target.points[:, self._tabled].min(axis=0) - 1
         top = target.points[:, self._tabled].max(axis=0) + 1 - self._lowest
-        self._columns = np.arange(len(top))
-        weights = (np.arange(_FEW_VALUES + 2) <= top[:, None]) * 0.25
-        np.add.at(weights, (self._columns, self._levels(points)), 1)
-        self._table = weights / weights.sum(axis=1, keepdims=True)
+        self._columns, real = np.arange(len(top)), self._smeared(points)
+        groups, self._parts = clusters(real), list[tuple[Normal, np.ndarray]]()
+        self._shares = np.array([len(own) for own in groups]) / sum(map(len, groups))
+        for own in groups:
+            weights = (np.arange(_FEW_VALUES + 2) <= top[:, None]) * 0.25
+            np.add.at(weights, (self._columns, self._levels(points[own])), 1)
+            table = weights / weights.sum(axis=1, keepdims=True)
+            self._parts.append((Normal.predicting(real[own], target.relative_ess), table))
 
     def _levels(self, points: np.ndarray) -> np.ndarray:
         return (points[:, self._tabled] - self._lowest).astype(np.int64)
@@ -137,21 +141,28 @@ class _Proposal:
         return real
 
     def _log_density(self, points: np.ndarray, real: np.ndarray) -> np.ndarray:
-        tabled = np.log(self._table[self._columns, self._levels(points)]).sum(axis=1)
-        return self._normal.log_density(real) + tabled
+        levels = self._levels(points)
+        logs = [
+            normal.log_density(real) + np.log(table[self._columns, levels]).sum(axis=1)
+            for normal, table in self._parts
+        ]
+        return np.logaddexp.reduce(logs + np.log(self._shares)[:, None])
 
     def log_density(self, points: np.ndarray) -> np.ndarray:
         return self._log_density(points, self._smeared(points))
 
     def draw(self, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Points and their log densities."""
-        real = self._normal.at(self._random.standard_normal((count, len(self._counts))))
         points = np.empty((count, len(self._tabled)))
+        real = self._random.standard_normal((count, len(self._counts)))
+        chance = self._random.random((count, len(self._lowest)))
+        chosen = self._random.choice(len(self._parts), count, p=self._shares)
+        for at, (normal, table) in enumerate(self._parts):
+            own = np.flatnonzero(chosen == at)
+            real[own] = normal.at(real[own])
+            levels = sum(chance[own] > below + 1e-12 for below in table.cumsum(axis=1).T)
+            points[np.ix_(own, self._tabled)] = self._lowest + levels
         points[:, ~self._tabled] = np.where(self._counts, np.floor(real), real)
-        chance, levels = self._random.random((count, len(self._lowest))), self._lowest
-        for below in self._table.cumsum(axis=1).T:
-            levels = levels + (chance > below + 1e-12)
-        points[:, self._tabled] = levels
         return points, self._log_density(points, real)
 
 
@@ -245,8 +256,11 @@ def quadratic(values: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def summit(log_density: LogDensity, points: np.ndarray) -> tuple[float, float]:
-    """The highest value, by Newton's method from the points' mean, and the Laplace integral."""
-    normal, size = Normal.fitted(points), points.shape[1]
+    """The highest value, by Newton's method from the best cluster, and its Laplace integral."""
+    groups, size = clusters(points), points.shape[1]
+    if len(groups) > 1:
+        points = points[max(groups, key=lambda own: log_density(points[own]).max())]
+    normal = Normal.fitted(points)
     offsets, lengths = _STEP * stencil(size), 0.5 ** np.arange(12)[:, None]
     position = np.zeros(size)
     for _ in range(30):

@@ -67,7 +67,7 @@ def criteria_of(
         folds = _refits(found, fit, likelihood, own, refit, jobs)
         _leave_one_out(found, folds, likelihood.widened[0], _unseen(found, likelihood, own))
     everything = observations if nodes is None and by is None else Observations(fit.model.posterior)
-    estimates = MarginalLikelihood(everything, sample)
+    estimates = MarginalLikelihood(everything, sample, fit.record.findings)
     for method in chosen:
         with _attempt(found, key_of(method)):
             if not len(everything):

@@ -18,6 +18,7 @@ from pybugs.criteria.evaluation import Evaluator
 from pybugs.criteria.importance import efficiency, log_mean_error, log_mean_exp
 from pybugs.criteria.observations import Observations, among, is_trick, names_of, owners_of
 from pybugs.criteria.sample import MIXED, Sample, largest_rhat
+from pybugs.engine.findings import Findings
 from pybugs.graph import Family
 from pybugs.library.distribution import UNBOUNDED
 from pybugs.plan.registry import CENTRINGS, LEAVES, NORMAL_BLOCK, SUMS
@@ -33,6 +34,8 @@ _FEWEST_DRAWS = 200
 _MOST_DRAWS = 20_000
 _LARGEST_ERROR = 0.2  # beyond it, the estimate of the error is itself too small
 _LARGEST_GAP = 1.0  # between an approximation and bridge sampling
+_MINOR = 0.02  # a share of the mass that the log of the whole can do without
+_SWITCHING = 0.3  # sds between the means of two components, if chains swap them freely
 _PRIOR_DRAWS = 200_000
 
 
@@ -79,8 +82,9 @@ class Free:
 class MarginalLikelihood:
     """All that can be integrated out exactly is; the estimators work on what remains."""
 
-    def __init__(self, observations: Observations, sample: Sample) -> None:
+    def __init__(self, observations: Observations, sample: Sample, findings: Findings) -> None:
         self._observations, self._sample = observations, sample.thinned(_MOST_DRAWS)
+        self._modes = findings.modes
         self._results: dict[str, Estimate | Unavailable] = {}
         self._found: Integrand | Unavailable | None = None
 
@@ -122,7 +126,9 @@ class MarginalLikelihood:
             error = float(log_mean_error(inverse, sample.chains)[0])
             return Estimate(-float(log_mean_exp(inverse)[0]), error)
         target = self._target()
-        size = target.points.shape[1]
+        size, elsewhere = target.points.shape[1], sum(mode.share or 0 for mode in self._modes)
+        if method != "bridge" and (size or method == "chib") and elsewhere > _MINOR:
+            raise Unavailable("it assumes one mode, and the posterior has several")
         if method == "chib" and len(sample.cells):
             return chib(self._observations, sample)
         if not size:
@@ -176,7 +182,6 @@ class MarginalLikelihood:
     def _target(self) -> Integrand:
         if self._found is None:
             try:
-                self._require_identified()
                 self._found = self._reduced(normals=True)
             except Unavailable as reason:
                 self._found = reason
@@ -196,6 +201,8 @@ class MarginalLikelihood:
             return self._reduced(normals=False)
         points, share = free.points, 1.0
         if points.size:
+            self._require_all_modes()
+            self._require_all_labellings()
             rhat = largest_rhat(points.T, sample.chains)
             if rhat > MIXED:
                 raise Unavailable(f"the chains have not converged (R-hat {rhat:.2f})")
@@ -222,8 +229,24 @@ class MarginalLikelihood:
                 f"draws of {names} lie too near the end of its range to be told apart"
             )
 
-    def _require_identified(self) -> None:
-        """Chains rarely visit all relabellings of a mixture, and each one missed is lost mass."""
+    def _require_all_modes(self) -> None:
+        """The estimators take the draws' word for how the mass is shared."""
+        sample, variables = self._sample, self._observations.graph.variables
+        for mode in self._modes:
+            marker = mode.markers[0]
+            if mode.share is None:
+                raise Unavailable(
+                    f"there are modes that were not weighed (in one, {mode.example});"
+                    " order or bound the unknowns, so that one is left"
+                )
+            cell = variables[marker.variable].start + marker.position
+            if mode.share > _MINOR and cell in sample.cells:
+                draws = sample.of(np.array([cell]))
+                if (abs(draws - marker.there) < abs(draws - marker.main)).mean() < mode.share / 3:
+                    raise Unavailable(f"the draws miss a mode (in it, {mode.example})")
+
+    def _require_all_labellings(self) -> None:
+        """Where no search has led chains to relabel a mixture, each copy missed is lost mass."""
         observations, sample = self._observations, self._sample
         labels = [f for f in observations.priors if f.distribution.categorical and f.count > 1]
         for family in labels:
@@ -237,17 +260,20 @@ class MarginalLikelihood:
                     cells = cells.take([1, 0, *range(2, kinds)], axis=axis)
                 if np.isin(cells, sample.cells).all():
                     order[variable.cells] = cells.ravel()
-            draw = sample.draws[-1]
-            swapped = draw[np.searchsorted(sample.cells, order[sample.cells])]
+            columns, draw = np.searchsorted(sample.cells, order[sample.cells]), sample.draws[-1]
+            means, swapped = sample.draws.mean(axis=0), draw[columns]
+            if (abs(means - means[columns]) <= _SWITCHING * sample.draws.std(axis=0)).all():
+                continue
             alike = [f for f in labels if f.parameters[0].sizes[0] == kinds]
             own = np.isin(sample.cells, owners_of(alike)) & (swapped <= 2)
             swapped[own] = 3 - swapped[own]
             terms = [term for prior in observations.priors for term in prior.terms()]
             joint = Evaluator(observations.space, sample.cells, [*terms, *observations.terms])
             before, after = joint.total(np.stack([draw, swapped]))
-            if abs(before - after) < 1e-6 and (order != np.arange(len(order))).any():
+            if abs(before - after) < 1e-6:
                 raise Unavailable(
-                    f"the components that {names_of([family])} picks can swap labels; order them"
+                    f"the components that {names_of([family])} picks can swap labels, and the"
+                    " chains do not; order them"
                 )
 
 

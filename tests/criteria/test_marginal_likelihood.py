@@ -1,6 +1,7 @@
 """Each estimator of the marginal likelihood against exact values, and each refusal."""
 
 import math
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ from scipy import integrate, special, stats
 
 import pybugs
 from pybugs.criteria import estimators
+from pybugs.criteria.figures import criteria_of
 
 NODAL = Path(__file__).parents[2] / "models" / "nodal"
 Y = np.array([2, 4, 1, 0, 3, 5, 2, 2, 6, 1, 3, 2])
@@ -147,8 +149,6 @@ REFUSED = {
     "improper": "for (i in 1:12) { y[i] ~ dnorm(m, 1) }  m ~ dflat()",
     "cut": "y[1] ~ dnorm(m, 1)  y[2] ~ dnorm(cut(m) + d, 1)  m ~ dnorm(0, 1)  d ~ dnorm(0, 1)",
     "unnormalised": "y[1] ~ dnorm(u, 1)  u ~ dnorm(m, 1) I(0, )  m ~ dnorm(0, 1)",
-    "swap labels": """for (i in 1:12) { y[i] ~ dpois(m[k[i]])  k[i] ~ dcat(w[]) }
-                      for (j in 1:2) { m[j] ~ dgamma(2, 1)  w[j] <- 1 }""",
 }
 
 
@@ -158,3 +158,77 @@ def test_a_figure_that_does_not_exist_gets_a_reason(reason):
     assert found.log_ml is None
     assert reason in found.reasons["log_ml"]
     assert found.waic is not None
+
+
+def log_integral(log_density, grid):
+    return special.logsumexp(log_density(grid)) + math.log(grid[1] - grid[0])
+
+
+@pytest.mark.parametrize(("centre", "y"), [(0, 4), (0.25, 4), (0, 400), (0.02, 400)])
+def test_both_roots_of_a_square_count(centre, y):
+    text = "model { x ~ dnorm(centre, 1)  y ~ dnorm(x * x, 4) }"
+    found = criteria(text, {"y": y, "centre": centre}, "all")
+    exact = log_integral(
+        lambda x: stats.norm.logpdf(x, centre) + stats.norm.logpdf(y, x * x, 0.5),
+        np.linspace(-25, 25, 50_001),
+    )
+    assert_near(found, "log_ml", exact)
+    assert found.errors["log_ml"] < 0.02
+    for method in ("laplace", "identity", "gelfand_dey", "chib"):
+        assert "one mode" in found.reasons[f"log_ml_{method}"]
+
+
+MIXTURES = {
+    "scalars": """for (i in 1:8) { z[i] ~ dbern(0.5)  y[i] ~ dnorm(a * z[i] + b * (1 - z[i]), 1) }
+                  a ~ dnorm(0, 0.01)  b ~ dnorm(0, 0.01)""",
+    "array": """for (i in 1:8) { z[i] ~ dcat(w[])  y[i] ~ dnorm(m[z[i]], 1) }
+                for (k in 1:K) { m[k] ~ dnorm(0, 0.01)  w[k] <- 1 }""",
+}
+
+
+@pytest.mark.parametrize(("form", "kinds"), [("scalars", 2), ("array", 2), ("array", 3)])
+def test_every_labelling_of_a_mixture_counts(form, kinds):
+    y = np.array([-9.2, -8.1, -9.9, 0.3, -0.6, 8.8, 9.4, 10.1]) * (1 if kinds > 2 else 0.5)
+    labels = np.indices([kinds] * 8).reshape(8, -1).T
+    covariances = np.eye(8) + 100 * (labels[:, :, None] == labels[:, None, :])
+    logs = np.linalg.slogdet(2 * np.pi * covariances)[1] + np.linalg.inv(covariances) @ y @ y
+    found = criteria(f"model {{ {MIXTURES[form]} }}", {"y": y, "K": kinds})
+    assert_near(found, "log_ml", special.logsumexp(-logs / 2) - 8 * math.log(kinds))
+    assert found.errors["log_ml"] < 0.03
+
+
+@pytest.mark.parametrize("share", [0.3, 0.97])
+def test_a_spike_counts_beside_its_slab(share):
+    text = """model { z ~ dbern(share)  x ~ dnorm(0, 1 / ifelse(z, 1.0E-6, 4))  y ~ dt(x, 1, 5) }"""
+    found = criteria(text, {"y": 1.0, "share": share})
+    slab = integrate.quad(lambda x: stats.norm.pdf(x, 0, 2) * stats.t.pdf(1 - x, 5), -20, 20)[0]
+    assert_near(found, "log_ml", math.log(share * stats.t.pdf(1, 5) + (1 - share) * slab), 1e-4)
+    assert found.errors["log_ml"] < 0.02
+
+
+def test_a_plateau_counts_beside_its_peak():
+    text = "model { a ~ dnorm(0, 0.001)  y ~ dbin(0.1 + 0.4 * ilogit(a), 40) }"
+    exact = log_integral(
+        lambda a: (
+            stats.norm.logpdf(a, 0, 1000**0.5)
+            + stats.binom.logpmf(14, 40, 0.1 + 0.4 * special.expit(a))
+        ),
+        np.linspace(-250, 250, 20_001),
+    )
+    assert_near(criteria(text, {"y": 14}), "log_ml", exact)
+
+
+def test_modes_that_the_draws_do_not_weigh_leave_no_figure():
+    fit = pybugs.run("model { x ~ dnorm(0, 1)  y ~ dnorm(x * x, 4) }", {"y": 9}, seed=1, quiet=True)
+    findings = fit.record.findings
+    (mode,) = findings.modes
+    unseen = replace(mode, markers=[replace(mode.markers[0], main=0, there=50)])
+    for reason, other in {"not weighed": replace(mode, share=None), "miss a mode": unseen}.items():
+        fit.record.findings = replace(findings, modes=[other])
+        assert reason in criteria_of(fit, refit=False).reasons["log_ml"]
+
+
+def test_labels_that_no_search_has_swapped_leave_no_figure():
+    text, data = f"model {{ {MIXTURES['array']} }}", {"y": 9 * np.sign(X[2:10]), "K": 2}
+    fit = pybugs.run(text, data, draws=300, warmup=50, inits={"m": [-9, 9]}, seed=1, quiet=True)
+    assert "swap labels" in fit.criteria(refit=False, marginal=False).reasons["log_ml"]
