@@ -148,6 +148,7 @@ class Fit[M: BuiltModel](Draws[M]):
             "verdict": self.verdict,
             "warnings": warnings,
             "search": asdict(self.record.findings),
+            "unidentified": [asdict(ridge) for ridge in self.record.ridges],
             "seed": self.seed,
             "chains": self.chains,
             "draws": self.length,

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,7 @@ from pybugs.engine.monitors import monitors_for
 from pybugs.engine.progress import Bar, Interrupts
 from pybugs.engine.record import DIVERGENCES, WORK_DONE, Record
 from pybugs.engine.remote import Remote
+from pybugs.engine.ridges import RidgeFinder
 from pybugs.engine.runner import Runner
 from pybugs.engine.settings import Settings
 from pybugs.engine.stores import Trace
@@ -147,15 +149,17 @@ class Driver:
                 self._round(draw)
                 continue
             runner.look_for_overflow()
-            if record.settings.draws is not None or not self._wants_more():
+            if not self._wants_more():
                 record.finished = True
                 return
             record.goal *= 2
 
     def _wants_more(self) -> bool:
-        suspect = self.assessment.suspect if self.assessment else None
-        self.assessment = Assessment(self.record, self.resources.jobs)
-        if not (_may_double(self.record) and self.assessment.more_would_help(suspect, self._tick)):
+        record, open_ended = self.record, self.record.settings.draws is None
+        record.ridges = []
+        if not open_ended and (record.length < FIRST_CHECK or record.settings.monitor == []):
+            return False  # too short to tell a ridge by, or made again for its draws alone
+        if not (self._is_short_of_draws() and open_ended and _may_double(record)):
             return False
         try:
             self.record.reserve(2 * self.record.goal)
@@ -163,6 +167,21 @@ class Driver:
             self.assessment = None
             return False
         return True
+
+    def _is_short_of_draws(self) -> bool:
+        suspect = self.assessment.suspect if self.assessment else None
+        assessment = self.assessment = Assessment(self.record, self.resources.jobs)
+        short = assessment.more_would_help(suspect, self._tick)
+        if not assessment.may_be_on_a_ridge:
+            return short
+        with self.model.lock:
+            self.record.ridges = self._ridge_finder.find(self._runner.ensemble)
+        assessment.reconsider()
+        return assessment.more_would_help(assessment.suspect, self._tick)
+
+    @cached_property
+    def _ridge_finder(self) -> RidgeFinder:
+        return RidgeFinder(self.model.posterior)
 
     def _round(self, draw: Callable[[int], Sequence[np.ndarray]]) -> None:
         record, runner, began = self.record, self._runner, time.monotonic()

@@ -1,4 +1,4 @@
-"""What the search for modes found, in terms of the model's own variables."""
+"""What the searches for modes and ridges found, in terms of the model's own variables."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -11,6 +11,7 @@ from pybugs.algebra.ragged import join
 from pybugs.graph import Graph
 
 RELABELLED, MIRRORED, DISTINCT = "relabelled", "mirrored", "distinct"
+LEVEL, SCALE, ROTATION, OTHER = "level", "scale", "rotation", "other"
 _KINDS = {RELABELLED: "A relabelling", MIRRORED: "A mirror image", DISTINCT: "Another mode"}
 _MOST_COMPARED = 200  # cells of a variable
 _MOST_DESCRIBED = 8  # modes
@@ -44,7 +45,7 @@ class Mode:
     @property
     def example(self) -> str:
         marker = self.markers[0]
-        return f"{marker.label} is {marker.there:.3g} there, and {marker.main:.3g} in the main mode"
+        return f"{marker.label} is {marker.there:.3g}, against {marker.main:.3g} in the main mode"
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,18 @@ class Findings:
         return [f"The search for modes made {self.searched}. It found {found}."] + [
             f"{_KINDS[mode.kind]}, {mode.weight}: {mode.example}." for mode in self.modes
         ]
+
+
+@dataclass(frozen=True)
+class Ridge:
+    """Directions of one kind along which the likelihood is flat, and the chains go far."""
+
+    kind: str
+    count: int  # of directions
+    unknowns: str  # those that move, in brief
+    identified: list[str]  # combinations of them, and computed variables, that do not
+    variables: list[str]  # all that move, with those that follow from them
+    endless: bool  # whether no prior limits it, so that the posterior is improper
 
 
 def compared_cells(graph: Graph) -> np.ndarray:
@@ -119,6 +132,7 @@ def _symmetry(means: np.ndarray, sds: np.ndarray) -> str:
 
     traded = matches(means[1]).any(axis=1)
     mirrored = np.diag(matches(-means[1]) | matches(1 - means[1]))
+    traded |= matches(1 - means[1]).any(axis=1) & ~mirrored  # as sensitivity with specificity
     if not len(traded) or (traded | mirrored).mean() < 0.7:
         return DISTINCT
     return RELABELLED if traded.sum() >= mirrored.sum() else MIRRORED

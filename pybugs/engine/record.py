@@ -6,7 +6,7 @@ import numpy as np
 
 from pybugs.engine.built import Recipe
 from pybugs.engine.chains import Position
-from pybugs.engine.findings import Findings
+from pybugs.engine.findings import Findings, Ridge
 from pybugs.engine.monitors import RANDOM, Monitor
 from pybugs.engine.settings import Settings
 from pybugs.engine.stores import MOST_BYTES_IN_MEMORY, RunningSums, Trace
@@ -50,6 +50,7 @@ class Record:
     unknowns_order: str = ""  # a digest of which unknown each column of that extra holds
     layout: StateLayout | None = None
     findings: Findings = field(default_factory=Findings)  # of the search for modes
+    ridges: list[Ridge] = field(default_factory=list)  # looked for only where chains crawl
     positions: list[Position] = field(default_factory=list)  # empty: start again from the seed
     positions_at: int = 0  # the length when they were taken; the draws since then are made again
     unmoved: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))  # cells

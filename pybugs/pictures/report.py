@@ -14,8 +14,8 @@ from pybugs.errors import BugsError
 from pybugs.pictures import intervals
 from pybugs.pictures.picture import Picture
 from pybugs.pictures.plots import Plots
-from pybugs.results.convergence import LARGEST_RHAT
 from pybugs.results.files import atomic, check_writable
+from pybugs.results.mixing import LARGEST_RHAT
 
 PLOTTED, MOST_UNFOLDED_LINES = 6, 60
 BGR = "Widths of 80% intervals, which should settle, and their ratio, which should reach 1."

@@ -14,7 +14,7 @@ import numpy as np
 from pybugs.data.labels import Labels
 from pybugs.engine.built import Recipe
 from pybugs.engine.chains import Position
-from pybugs.engine.findings import Findings
+from pybugs.engine.findings import Findings, Ridge
 from pybugs.engine.monitors import FIXED, Monitor
 from pybugs.engine.record import Record, StateLayout
 from pybugs.engine.settings import Settings
@@ -49,6 +49,7 @@ def packed(record: Record) -> tuple[str, dict[str, np.ndarray]]:
         "settings": asdict(record.settings),
         "layout": record.layout and asdict(record.layout),
         "findings": asdict(record.findings),
+        "ridges": [asdict(ridge) for ridge in record.ridges],
         "monitors": [monitor.name for monitor in record.monitors],
         "data": put("data", recipe.data),
         "observed": put("observed", record.observed),
@@ -110,6 +111,7 @@ def unpacked(text: str, arrays: Mapping[str, np.ndarray]) -> Record:
             built(Position, get(f"chain{at}", p)) for at, p in enumerate(header["positions"])
         ],
         findings=Findings.from_dict(header.get("findings", {})),  # 0.1.0 did not search
+        ridges=[built(Ridge, ridge) for ridge in header.get("ridges", [])],
         unmoved=arrays["unmoved"],
         **{key: header[key] for key in _PLAIN},
     )

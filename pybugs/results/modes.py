@@ -1,13 +1,13 @@
 """What the modes that warm-up found mean for the verdict on a run."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
 from pybugs.engine.findings import DISTINCT, MIRRORED, RELABELLED, Marker, Mode
-from pybugs.engine.record import Record
+from pybugs.results.causes import Cause, is_crawling
 from pybugs.results.diagnostics import MEAN, RHAT, SD
+from pybugs.results.mixing import Mixing, in_brief
 
 _CLEAR_GAP = 3.0  # joint standard deviations, for a cell to show which mode a draw is in
 _COVERED = 4.0  # standard deviations of the draws, within which they have reached a mode
@@ -16,7 +16,7 @@ _PATIENCE = 4000  # draws a chain in which chains may yet find their way between
 _WORTH_TELLING = 0.005  # a share of the mass
 _SYMMETRIES = {
     RELABELLED: (
-        "the labels of {names} can be switched",
+        "components can switch labels, which changes {names}",
         "order the components, as with sort() or T(,), to tell them apart",
     ),
     MIRRORED: (
@@ -26,77 +26,97 @@ _SYMMETRIES = {
 }
 
 
-@dataclass(frozen=True)
 class ModeVerdict:
-    """`figures` has the summary row of each marker that is monitored."""
+    """Of the modes that show in a monitored node, and are not just places on a ridge."""
 
-    record: Record
-    figures: dict[Marker, np.ndarray]
+    def __init__(self, mixing: Mixing) -> None:
+        self._mixing, record = mixing, mixing.record
+        self._monitors = {one.name: one for one in record.monitors if len(one.moving)}
+        on_ridge = {name for ridge in record.ridges for name in ridge.variables}
+        self._modes = [
+            mode
+            for mode in record.findings.modes
+            if self._seen(mode) and not _variables([mode]) <= on_ridge
+        ]
+        self._figures = {m: self._row(m) for mode in self._modes for m in self._seen(mode)}
 
     def _seen(self, mode: Mode) -> list[Marker]:
-        return [marker for marker in mode.markers if marker in self.figures]
+        return [marker for marker in mode.markers if marker.variable in self._monitors]
+
+    def _row(self, marker: Marker) -> np.ndarray:
+        """Where only other cells of the variable are monitored, one of those must do."""
+        monitor = self._monitors[marker.variable]
+        return self._mixing.row(monitor, int(np.argmin(abs(monitor.moving - marker.position))))
 
     def _is_reached(self, mode: Mode) -> bool:
         """Whether the draws show that chains have been there, so that R-hat can judge."""
         clear = [marker for marker in self._seen(mode) if marker.gap > _CLEAR_GAP]
-        rows = [(marker.there, self.figures[marker]) for marker in clear]
+        rows = [(marker.there, self._figures[marker]) for marker in clear]
         return bool(rows) and all(abs(x - row[MEAN]) < _COVERED * row[SD] for x, row in rows)
 
     def _is_unsettled(self, mode: Mode) -> bool:
         """Whether its weight is unknown, and more draws would not find it."""
         if mode.share is None and (mode.kind != DISTINCT or not self._is_reached(mode)):
             return True
-        apart = any(self.figures[marker][RHAT] > _APART for marker in self._seen(mode))
-        return apart and self.record.length >= _PATIENCE
+        apart = any(self._figures[marker][RHAT] > _APART for marker in self._seen(mode))
+        return apart and self._mixing.length >= _PATIENCE
 
     @property
     def _unsettled(self) -> list[Mode]:
-        return [m for m in self.record.findings.modes if self._seen(m) and self._is_unsettled(m)]
+        return [mode for mode in self._modes if self._is_unsettled(mode)]
 
     @property
-    def lost_causes(self) -> set[str]:
-        """The variables for whose sake the run should not go on."""
-        modes = self._unsettled
-        if self.record.length >= _PATIENCE:
-            modes += [mode for mode in self.record.findings.modes if mode.kind != DISTINCT]
-        return {marker.variable for mode in modes for marker in mode.markers}
+    def puzzling(self) -> bool:
+        """Whether the modes behave as far-flung places on a ridge would."""
+        doubtful = self._modes if len(self._modes) > 2 else self._unsettled
+        return any(mode.kind == DISTINCT for mode in doubtful) or any(
+            map(is_crawling, self._figures.values())
+        )
 
-    def faults(self) -> Iterator[str]:
-        for kind, modes in _by_kind(self._unsettled).items():
-            names = self._names(modes)
-            if kind != DISTINCT:
-                what, advice = _SYMMETRIES[kind]
-                yield f"{what.format(names=names)}, and the draws miss some of the ways; {advice}"
-            else:
-                yield (
-                    f"there are separate modes that could not be weighed, which differ in {names}"
-                    f" ({_example(modes[0])}); rule out the unwanted ones by priors or bounds, or"
-                    " fit each alone and compare their log_ml"
+    def causes(self) -> Iterator[Cause]:
+        for kind, modes in _by_kind(self._modes).items():
+            names, variables = self._names(modes), _variables(modes)
+            unsettled = [mode for mode in modes if self._is_unsettled(mode)]
+            if kind == DISTINCT and unsettled:
+                fault = (
+                    "there are separate modes that could not be weighed, which differ in"
+                    f" {self._names(unsettled)} (in one, {unsettled[0].example}); rule out the"
+                    " unwanted ones by priors or bounds, or fit each alone and compare their log_ml"
                 )
+                yield Cause(fault, _variables(unsettled), lost=True)
+            elif kind != DISTINCT and (unsettled or self._fail(variables)):
+                what, advice = _SYMMETRIES[kind]
+                how = "may miss some of the copies" if unsettled else "seldom change copies"
+                fault = f"{what.format(names=names)}, and the chains {how}; {advice}"
+                yield Cause(fault, variables, bool(unsettled) or self._mixing.length >= _PATIENCE)
+
+    def _fail(self, variables: set[str]) -> bool:
+        monitors = (monitor for name, monitor in self._monitors.items() if name in variables)
+        return any(len(self._mixing.failures(monitor)) for monitor in monitors)
 
     def remarks(self) -> Iterator[str]:
         """Of modes between which the chains moved."""
-        findings, unsettled = self.record.findings, self._unsettled
-        modes = [m for m in findings.modes if self._seen(m) and m not in unsettled]
-        modes = [mode for mode in modes if (mode.share or 1) >= _WORTH_TELLING]
-        for kind, own in _by_kind(modes).items():
+        blamed = {name for cause in self.causes() for name in cause.variables}
+        modes = [mode for mode in self._modes if not _variables([mode]) <= blamed]
+        for kind, own in _by_kind(m for m in modes if (m.share or 1) >= _WORTH_TELLING).items():
             names = self._names(own)
             if kind != DISTINCT:
                 what, advice = _SYMMETRIES[kind]
                 yield f"{what.format(names=names)}, so their summaries pool the copies; {advice}"
             else:
-                share = f", with about {own[0].share:.2g} of the mass" if own[0].share else ""
+                share = f", {own[0].weight}" if own[0].share else ""
                 yield (
-                    f"the posterior has {findings.count} separate modes, which differ in {names}"
-                    f" ({_example(own[0])}{share}); a mean and sd describe it badly"
+                    f"the posterior has {self._mixing.record.findings.count} separate modes, which"
+                    f" differ in {names} (in one{share}, {own[0].example}); a mean and sd describe"
+                    " it badly"
                 )
 
     def _names(self, modes: Iterable[Mode]) -> str:
         return in_brief(list(dict.fromkeys(m.variable for one in modes for m in self._seen(one))))
 
 
-def in_brief(names: list[str]) -> str:
-    return ", ".join(names[:6]) + (f" and {len(names) - 6} more" if len(names) > 6 else "")
+def _variables(modes: Iterable[Mode]) -> set[str]:
+    return {marker.variable for mode in modes for marker in mode.markers}
 
 
 def _by_kind(modes: Iterable[Mode]) -> dict[str, list[Mode]]:
@@ -104,8 +124,3 @@ def _by_kind(modes: Iterable[Mode]) -> dict[str, list[Mode]]:
     for mode in modes:
         kinds.setdefault(mode.kind, []).append(mode)
     return kinds
-
-
-def _example(mode: Mode) -> str:
-    marker = mode.markers[0]
-    return f"{marker.label} is {marker.main:.3g} in the main one, and {marker.there:.3g} in another"
