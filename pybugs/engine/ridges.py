@@ -110,7 +110,10 @@ class _Likelihood:
             return []
         felt = np.median(abs(both[0, usable]), axis=0) > 0
         slopes, pulls = both[:, usable][:, :, felt]
-        return _Slopes(self._posterior, draws[usable], self._free[felt], slopes, pulls).ridges()
+        try:
+            return _Slopes(self._posterior, draws[usable], self._free[felt], slopes, pulls).ridges()
+        except np.linalg.LinAlgError:  # the chains have run off to where products overflow
+            return []
 
 
 class RidgeFinder:
@@ -130,6 +133,7 @@ class RidgeFinder:
         with np.errstate(all="ignore"), one_blas_thread():
             program = ensemble.sweep.program
             draws = np.concatenate([chain.record(program, each, cells, output) for chain in chains])
+            draws = _most_typical_first(draws)
             # Two variances that add up show only once the effects between them are gone.
             found = self._likelihood(*SUMS).ridges(draws)
             return found or self._likelihood(*SUMS, NORMAL_BLOCK).ridges(draws)
@@ -150,7 +154,7 @@ class _Slopes:
     @cached_property
     def _stiffness(self) -> np.ndarray:
         """About 1 over each cell's sd given all others."""
-        return 1.5 * np.median(abs(self.slopes), axis=0)
+        return _robust_sd(self.slopes, axis=0)
 
     @cached_property
     def _members(self) -> dict[Variable, np.ndarray]:
@@ -233,9 +237,10 @@ class _Slopes:
         mixes, lengths, flat = _spanning(sums @ np.array(directions))
         # Under a density, the sd of its slope is about 1 over its width.
         pull = (mixes / lengths).T @ sums @ np.nan_to_num(pulls).clip(-1e100, 1e100)
-        turned, firmness, _ = np.linalg.svd(pull - pull.mean(axis=1, keepdims=True), False)
-        flat = turned.T @ flat
-        return flat[abs(flat).max(axis=1, initial=0) > _FAR * firmness / np.sqrt(count)]
+        pull -= np.median(pull, axis=1, keepdims=True)
+        turned = np.linalg.svd(pull, full_matrices=False)[0].T
+        flat, firmness = turned @ flat, _robust_sd(turned @ pull, axis=1)
+        return flat[abs(flat).max(axis=1, initial=0) > _FAR * firmness]
 
     def _combination(self, chart: _Chart, rates: np.ndarray, moved: np.ndarray) -> str:
         """One that stays as it is, of two nodes or whole variables that move equally fast."""
@@ -248,7 +253,7 @@ class _Slopes:
                 )
             else:
                 parts += [(graph.label(self.cells[at]), rates[at]) for at in own[:_SHORT_AXIS]]
-        for (first, rate), (second, other) in combinations(parts, 2):
+        for (first, rate), (second, other) in sorted(combinations(parts, 2), key=_move_together):
             form = chart.apart if rate * other < 0 else chart.together
             if form and abs(abs(rate / other) - 1) < 0.02:
                 return form.format(
@@ -299,6 +304,21 @@ class _Slopes:
             if len(cells) and np.nansum(along[cells]) < 1e-3 * np.nansum(astray[cells]):
                 steady.append(name)
         return steady
+
+
+def _move_together(pair: tuple[tuple[str, float], ...]) -> bool:
+    """Sums and products are likelier to be in the text than differences and ratios."""
+    return pair[0][1] * pair[1][1] > 0
+
+
+def _robust_sd(centred: np.ndarray, axis: int) -> np.ndarray:
+    return 1.5 * np.median(abs(centred), axis=axis)
+
+
+def _most_typical_first(draws: np.ndarray) -> np.ndarray:
+    gaps = draws - np.median(draws, axis=0)
+    distances = np.nan_to_num(abs(gaps) / _robust_sd(gaps, axis=0), posinf=0).sum(axis=1)
+    return draws[np.argsort(distances, kind="stable")]
 
 
 def _spanning(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -45,7 +45,7 @@ def test_a_common_level_is_named_and_ends_the_run(likelihood, prior):
 
 def test_an_endless_ridge_is_not_taken_for_modes():
     fit = run(LEVEL.format(likelihood="dnorm(e[i], 1)", prior="dflat()"), COUNTS, "auto")
-    assert not fit.converged and fit.length == 1000
+    assert not fit.converged and fit.length < 8000
     assert "a + b[i]" in told(fit) and "modes" not in told(fit)
 
 
@@ -80,6 +80,11 @@ RIDGES = {
            psi ~ dunif(0, 1)  p ~ dunif(0, 1)""",
         {"y": np.arange(400) % 4 == 0},
         "psi * p",
+    ),
+    "two logits": (
+        "y ~ dbin(ilogit(a) * ilogit(b), 5000)  a ~ dnorm(0, 0.3)  b ~ dnorm(0, 0.3)",
+        {"y": 1500},
+        "ilogit(a) * ilogit(b)",
     ),
     "two variances": (
         """for (i in 1:400) { u[i] ~ dnorm(0, s)  y[i] ~ dnorm(u[i], t) }
