@@ -184,11 +184,9 @@ class _Slopes:
             if (moved & ~explained).any():
                 explained |= moved
                 steps = motions / self._stiffness
-                single = chart and len(steps) == 1
-                combination = (
-                    self._combination(chart, steps[0] / speeds[0], moved) if single else ""
-                )
-                kind = chart.kind if chart else ROTATION
+                kind, combination = chart.kind if chart else ROTATION, ""
+                if chart and len(steps) == 1:
+                    combination = self._combination(chart, steps[0] / speeds[0], moved)
                 found.append(self._described(kind, steps, moved, combination))
         return found
 
