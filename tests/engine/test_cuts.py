@@ -93,3 +93,11 @@ def test_an_inner_chain_that_cannot_forget_is_reported():
     text = "a ~ dnorm(0, 1); b ~ dflat(); c ~ dflat(); y ~ dlogis(b - c - cut(a), 1)"
     fit = fitted(text, {}, "gibbs", draws=20, warmup=20, monitor="a")
     assert any("below a cut, b, c could not" in warning for warning in fit.warnings)
+
+
+def test_a_precision_matrix_below_a_cut_is_drawn_from_its_wishart():
+    text = """a ~ dnorm(0, 1); P[1:2, 1:2] ~ dwish(R[, ], 3); v[1:2] ~ dmnorm(c(cut(a), 0), P[, ])
+    d <- P[1, 1] * (1 + a * a)"""
+    fit = fitted(text, {"R": np.eye(2), "v": [0, 0]})
+    assert "conjugate Wishart" in str(fit.model.check())
+    assert_mean(fit["d"], 4)

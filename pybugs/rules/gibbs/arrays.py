@@ -5,11 +5,12 @@ import numpy as np
 from pybugs.algebra.compound import candidates
 from pybugs.algebra.expr import Expr, const, load, slope
 from pybugs.algebra.linear import LOG, ONE, Basis, X, expansion
+from pybugs.algebra.logic import valid
 from pybugs.algebra.matrices import LOG_DET
 from pybugs.algebra.ragged import join
 from pybugs.algebra.steps import Call, Plate, Term
 from pybugs.algebra.tensor import transpose
-from pybugs.algebra.traverse import reads
+from pybugs.algebra.traverse import reads, substitute
 from pybugs.graph import Family
 from pybugs.graph.family import Edge
 from pybugs.kernels.emit import Output
@@ -98,9 +99,11 @@ def _coefficient_sums(terms: list[Term], ours: np.ndarray, basis: Basis) -> list
         def leaves(expr: Expr, count: int = term.count) -> list[Expr]:
             return [leaf for leaf in reads(expr) if ours[candidates(leaf, count)[1]].any()]
 
+        # A draw is always valid. With a power of 0, that test is all that is left of log det x.
+        expr = substitute(term.expr, {valid(leaf): const(1.0) for leaf in leaves(term.expr)})
         outputs = []
-        for leaf in leaves(term.expr):
-            found = expansion(term.expr, leaf)
+        for leaf in leaves(expr):
+            found = expansion(expr, leaf)
             if found is None or found.keys() - {ONE} != {basis} or leaves(found[basis]):
                 return None
             outputs.append(Output(found[basis], leaf, adds=True, mirrored=True))
