@@ -131,6 +131,8 @@ CASES = {
         """a ~ dpois(rate); b ~ dpois(3); t <- (a + 1) * (b + 2); y ~ dsum(t, 0)
         rate ~ dgamma(6, 2); e <- abs(y / 5 - a) + 0.01 * rate""",
         "rate a b e",
+        warmup=50,
+        thin=3,
     ),
     "normal selection": Case(
         ("selection (cluster moves)", "exact selection"),

@@ -241,3 +241,17 @@ FIXED = {
 @pytest.mark.parametrize("name", FIXED)
 def test_cells_with_nowhere_to_go_raise_no_alarm(name):
     fitted(*FIXED[name], "gibbs")
+
+
+def test_real_cells_on_a_curve_do_not_converge():
+    text = "a ~ dnorm(0, 1); b ~ dnorm(0, 1); y ~ dbern(equals(a * b, 2))"
+    fit = pybugs.run(text, {"y": 1}, inits={"a": 1, "b": 2}, draws=2000, seed=1, quiet=True)
+    assert any("not converged" in warning and "a, b" in warning for warning in fit.warnings)
+
+
+def test_a_saved_table_goes_on_as_if_it_had_not_stopped(tmp_path):
+    model = pybugs.Model(*table(np.full((3, 3), 3), np.ones((3, 3))))
+    model.sample(100, seed=1, quiet=True).save(tmp_path / "fit.nc")
+    resumed = pybugs.load(tmp_path / "fit.nc")
+    resumed.extend(100, quiet=True)
+    assert np.array_equal(resumed["n"], model.sample(200, seed=1, quiet=True)["n"])
