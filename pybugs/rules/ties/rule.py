@@ -16,6 +16,8 @@ from pybugs.rules.ties.lattice import lattice_moves
 from pybugs.rules.ties.recogniser import Ties
 from pybugs.rules.ties.stuck import note_moves, stuck_cells
 
+_FEWEST_UNSEARCHED = 6  # cells in equations; a jump between modes would hardly ever keep them all
+
 
 def _tied_reals(density: Density, context: Context) -> list[Update]:
     """Real cells in linear equations, with any counts in those. No other sampler can move them."""
@@ -73,6 +75,7 @@ def _updates(ties: Ties, own: np.ndarray) -> list[Update]:
         items,
         refresh=blankets.schedule,
         passed_on=np.setdiff1d(own, held),
+        bridges=len(cells) >= _FEWEST_UNSEARCHED and bool(np.isin(cells, held).all()),
         stuck=partial(stuck_cells, ties, cells, free),
     )
     return [update]
