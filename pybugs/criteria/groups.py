@@ -31,7 +31,8 @@ def further_groups(
             raise BugsError("there is no log_prior: the data bear on no top-level prior")
         groups["log_prior"] = log_prior(observations, priors, sample_of(fit))
     if prior:
-        names["prior"] = [name for name in fit.names if name not in fit.record.observed]
+        unobserved = fit.model.graph.variables.keys() - fit.record.observed.keys()
+        names["prior"] = [name for name in fit.names if name in unobserved]
     if prior_replicated:
         observed = filter(can_replicate, Observations(fit.model.posterior).exact)
         names["prior_predictive"] = sorted({f.statement.target.name for f in observed})

@@ -113,9 +113,9 @@ def without_proper_prior(graph: Graph) -> set[str]:
 
 
 def prior_nodes(fit: Draws, labels: Sequence[str]) -> dict[str, np.ndarray]:
-    """Draws from the prior by label, for those of the nodes whose prior is proper."""
+    """Draws from the prior by label, for those that are the model's and have a proper prior."""
     graph, improper = fit.model.graph, without_proper_prior(fit.model.graph)
-    places = {label: graph.select(label) for label in labels}
+    places = {x: graph.select(x) for x in labels if x.partition("[")[0] in graph.variables}
     names = sorted({variable.name for variable, _ in places.values()} - improper)
     needed = set(names).union(*(nx.ancestors(graph.digraph, name) for name in names))
     size = sum(graph.variables[name].size for name in needed)

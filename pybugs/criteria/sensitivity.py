@@ -29,7 +29,6 @@ FAR = 3  # prior sds
 MOST_NODES = 200  # unless they are named
 DIGITS = {"prior_mean": 3, "prior_sd": 3, "mean": 4, "sd": 3}
 DECIMALS = {"shift": 1, "contraction": 2, "prior": 3, "likelihood": 3, "noise": 3}
-CONFLICT, STRONG, MOVED = "prior and data may conflict", "strong prior", "far from its prior"
 LEGEND = [
     "shift: from the prior's mean to the posterior's, in prior sds."
     " contraction: the share of the prior's variance that the data removed.",
@@ -82,9 +81,13 @@ def _rounded(value: float, places: int) -> str:
 
 
 def _finding(row: Mapping[str, float]) -> str:
-    if row["prior"] >= max(SENSITIVE, CLEAR * row["noise"]):
-        return CONFLICT if row["likelihood"] >= SENSITIVE else STRONG
-    return MOVED if abs(row["shift"]) > FAR else ""
+    far = abs(row["shift"]) > FAR
+    if not row["prior"] >= max(SENSITIVE, CLEAR * row["noise"]):
+        return "far from its prior" if far else ""
+    if row["likelihood"] < SENSITIVE:
+        return "strong prior"
+    # Vague priors on precisions pass both thresholds, with no conflict to speak of.
+    return "prior and data conflict" if far else "sensitive to the priors"
 
 
 def _distance(gaps: np.ndarray, weights: np.ndarray) -> float:
@@ -170,6 +173,6 @@ def sensitivity_of(
             | {"noise": _noise(draws, densities["prior"])}
             for label, draws in posterior.items()
         }
-    doubted = {graph.select(label)[1].item() for label, row in figures.items() if _finding(row)}
+    doubted = {graph.select(x)[1].item() for x in prior if _finding(figures[x])}
     warnings = list(_precisions_like_sds(fit, scaled, doubted))
     return Sensitivity(figures, warnings, notes, fit.record.recipe.labels)

@@ -9,14 +9,16 @@ from typing import Any
 import numpy as np
 
 from pybugs.algebra.memory import UNKNOWN
+from pybugs.criteria.follow_up import FollowUp
 from pybugs.criteria.priors import prior_nodes
-from pybugs.criteria.replicates import predictive
+from pybugs.criteria.replicates import Predictive, predictive
 from pybugs.draws import Draws
 from pybugs.engine.monitors import listed_names
 from pybugs.errors import BugsError, suggestion
 from pybugs.pictures import checks, estimates, panels
 from pybugs.pictures.panels import literal
 from pybugs.pictures.sheet import Sheet, axes_in
+from pybugs.pictures.survival import survival_curves
 
 type Names = str | Sequence[str] | None
 type Transform = Callable[[np.ndarray], np.ndarray] | None
@@ -182,10 +184,14 @@ class Plots:
 
     def predictive(self, names: Names = None, most: int = 4, *, ax: Any = None) -> Any:
         """Observed variables against their replicates, in two panels that suit their values."""
-        found, note = self._replicated(names, most, ax, 2)
+        drawn = self._replicates(names)
+        found, note = _first(_pairs(drawn), _fitting(names, most, ax, 2), "variables")
         sheet = self._sheet(ax, 2 * len(found), (9, 2.8 * len(found)), [2, 3])
         for (name, pair), left, right in zip(found.items(), sheet.axes[::2], sheet.axes[1::2]):
-            if checks.is_binary(*pair):
+            if cohort := _survivors(drawn).get(name):
+                survival_curves(left, cohort)
+                checks.cells(right, *pair)
+            elif checks.is_binary(*pair):
                 checks.total(left, *pair)
                 checks.calibration(right, *pair)
             else:
@@ -196,12 +202,20 @@ class Plots:
 
     def calibration(self, names: Names = None, most: int = 4, *, ax: Any = None) -> Any:
         """For binary data above all: what was observed against what was predicted, in groups."""
-        return self._each(checks.calibration, *self._replicated(names, most, ax), ax)
+        return self._check(checks.calibration, _pairs(self._replicates(names)), names, most, ax)
 
     def rootogram(self, names: Names = None, most: int = 4, *, ax: Any = None) -> Any:
         """For counts: how often each value was observed, and how often it is replicated."""
-        found, note = self._replicated(names, most, ax, counts=True)
-        return self._each(checks.rootogram, found, note, ax)
+        pairs = _pairs(self._replicates(names))
+        if not (counts := {name: pair for name, pair in pairs.items() if checks.is_counts(*pair)}):
+            raise BugsError(f"a rootogram is for counts, unlike {', '.join(pairs)}")
+        return self._check(checks.rootogram, counts, names, most, ax)
+
+    def survival(self, names: Names = None, most: int = 4, *, ax: Any = None) -> Any:
+        """Kaplan-Meier curves of right-censored times, over those of replicates censored alike."""
+        if not (found := _survivors(self._replicates(names))):
+            raise BugsError("survival curves need times of which some are censored on the right")
+        return self._check(survival_curves, found, names, most, ax)
 
     def graph(self, *, ax: Any = None) -> Any:
         """The model's variables, arrows and plates."""
@@ -242,23 +256,15 @@ class Plots:
             raise BugsError("there are no varying nodes with stored draws to plot")
         return _first(nodes, most, "nodes")
 
-    def _replicated(
-        self, names: Names, most: int, ax: Any, panels_each: int = 1, counts: bool = False
-    ) -> tuple[dict[str, Replicated], str]:
-        found, pairs = predictive(self.fit, names, REPLICATES, self.fit.seed), {}
-        for name, observed in found.observed.items():
-            seen = ~np.isnan(observed.ravel())
-            pair = (
-                found.comparable(name).reshape(-1, observed.size)[:, seen],
-                observed.ravel()[seen],
-            )
-            if not counts or checks.is_counts(*pair):
-                pairs[name] = pair
-            elif names is not None:
-                raise BugsError(f"a rootogram is for counts, and {name} has other values")
-        if not pairs:
-            raise BugsError(f"a predictive check needs an observed {'count' if counts else 'node'}")
-        return _first(pairs, _fitting(names, most, ax, panels_each), "variables")
+    def _replicates(self, names: Names) -> Predictive:
+        if not (found := predictive(self.fit, names, REPLICATES, self.fit.seed)).observed:
+            raise BugsError("a predictive check needs an observed node")
+        return found
+
+    def _check(
+        self, panel: Callable[..., None], found: Mapping[str, Any], names: Names, most: int, ax: Any
+    ) -> Any:
+        return self._each(panel, *_first(found, _fitting(names, most, ax, 1), "variables"), ax)
 
     def _values(self, role: str, given: Any, count: int | None = None) -> np.ndarray:
         """Numbers as given, or those that the data or the model fix under that name."""
@@ -286,6 +292,19 @@ class Plots:
             for label, draws in self.fit.nodes([name]).items():
                 if np.isfinite(draws).any() and (draws != draws.flat[0]).any():
                     yield label, draws
+
+
+def _pairs(drawn: Predictive) -> dict[str, Replicated]:
+    pairs = {}
+    for name, observed in drawn.observed.items():
+        seen = ~np.isnan(observed)
+        pairs[name] = drawn.comparable(name)[:, seen].reshape(-1, seen.sum()), observed[seen]
+    return pairs
+
+
+def _survivors(drawn: Predictive) -> dict[str, FollowUp]:
+    cohorts = {name: drawn.cohort(name) for name in drawn.observed}
+    return {name: own for name, own in cohorts.items() if own and own.is_right_censored}
 
 
 def _fitting(names: Names, most: int, ax: Any, panels_each: int) -> int:

@@ -56,7 +56,7 @@ def test_the_movement_is_that_of_the_exact_posterior():
 
 def test_a_precision_written_as_an_sd_is_named():
     wrong, right = (run(MEAN % f"dnorm(0, {tau})", FOUR).sensitivity() for tau in (100, 1e-4))
-    assert wrong.findings == {"mu": "prior and data may conflict"}
+    assert wrong.findings == {"mu": "prior and data conflict"}
     assert "a scale of 0.1. For a scale of 100, write 0.0001" in repr(wrong)
     assert (right.findings, right.warnings) == ({}, [])
 

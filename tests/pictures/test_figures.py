@@ -90,6 +90,15 @@ def test_checks_suit_the_data(fit):
     assert predicted.mean() == pytest.approx(fit["p"].mean(), abs=4 * 0.5 / np.sqrt(48 * 300))
 
 
+def test_censored_times_get_survival_curves():
+    text = "for (i in 1:4) { t[i] ~ dexp(r) C(limit[i], ) }; r ~ dgamma(1, 1)"
+    data = {"t": [1, None, 3, 4], "limit": [0, 2, 0, 0]}
+    plot = pybugs.run(text, data, draws=100, seed=1, quiet=True).plot
+    for picture in (plot.survival(), plot.predictive()):
+        (seen,) = (line for line in picture.axes[0].lines if line.get_label() == "observed")
+        np.testing.assert_allclose(seen.get_ydata(), [1, 0.75, 0.375, 0, 0])
+
+
 def test_bgr_ends_at_the_ratio_of_widths(fit):
     later = fit["b"][:, 250:]
     pooled, within = (np.diff(np.quantile(later, [0.1, 0.9], axis), axis=0) for axis in (None, 1))
@@ -137,6 +146,7 @@ def test_plots_are_pyplots_and_the_report_leaves_none(fit, pyplot, tmp_path):
         (lambda plot: plot.curve("p", [1, 2]), "2 values for 48 points"),
         (lambda plot: plot.curve("p", "p"), "fixed by the data"),
         (lambda plot: plot.rootogram("y"), "for counts"),
+        (lambda plot: plot.survival(), "censored"),
         (lambda plot: plot.trace("a", ax=[]), "3 panels"),
         (lambda plot: plot.trace("a", ax="left"), "matplotlib axes"),
     ],
