@@ -25,9 +25,10 @@ from pybugs.results.table import Table, Tabular, figure
 POWERS = 0.99, 1.01
 SENSITIVE = 0.05  # the paper's threshold
 CLEAR = 2.5  # times its noise, which chance gives a sensitivity about once in 100 times
-FAR = 3  # prior sds
+FAR = 3  # sds
+LEAST_CONTRACTION = 0.1  # below this, Monte Carlo error is much of it
 MOST_NODES = 200  # unless they are named
-DIGITS = {"prior_mean": 3, "prior_sd": 3, "mean": 4, "sd": 3}
+DIGITS = {"prior_mean": 4, "prior_sd": 2, "mean": 4, "sd": 3}
 DECIMALS = {"shift": 1, "contraction": 2, "prior": 3, "likelihood": 3, "noise": 3}
 LEGEND = [
     "shift: from the prior's mean to the posterior's, in prior sds."
@@ -63,31 +64,30 @@ class Sensitivity(Tabular, Mapping[str, dict[str, float]]):
 
     def table(self, labels: Sequence[str] | None = None) -> Table:
         """Of all nodes with the notes, or of some without."""
-        rows = [
-            [
-                self.labels.named(label),
-                _finding(self[label]),
-                *(figure(self[label][key], digits) for key, digits in DIGITS.items()),
-                *(_rounded(self[label][key], places) for key, places in DECIMALS.items()),
-            ]
-            for label in (self if labels is None else labels)
-        ]
+        shown = self if labels is None else labels
+        rows = [[self.labels.named(x), _finding(self[x]), *_texts(self[x])] for x in shown]
         notes = [*self.warnings, *self.notes] if labels is None else []
         return Table(["", "finding", *DIGITS, *DECIMALS], rows, notes, 2)
 
 
-def _rounded(value: float, places: int) -> str:
-    return f"{value:z.{places}f}" if abs(value) < 1e4 else figure(value, 2)
+def _texts(row: Mapping[str, float]) -> list[str]:
+    if 0 < (spread := row["prior_sd"]) < math.inf:  # further digits would be Monte Carlo error
+        row = {**row, "prior_mean": round(row["prior_mean"], -math.floor(math.log10(spread / 3)))}
+    return [figure(row[key], digits) for key, digits in DIGITS.items()] + [
+        f"{row[key]:z.{places}f}" if abs(row[key]) < 1e4 else figure(row[key], 2)
+        for key, places in DECIMALS.items()
+    ]
 
 
 def _finding(row: Mapping[str, float]) -> str:
-    far = abs(row["shift"]) > FAR
+    # With a normal prior and likelihood, this is the data's z-score under the prior predictive.
+    far = abs(row["shift"]) / np.sqrt(np.fmax(row["contraction"], LEAST_CONTRACTION)) > FAR
     if not row["prior"] >= max(SENSITIVE, CLEAR * row["noise"]):
         return "far from its prior" if far else ""
     if row["likelihood"] < SENSITIVE:
         return "strong prior"
     # Vague priors on precisions pass both thresholds, with no conflict to speak of.
-    return "prior and data conflict" if far else "sensitive to the priors"
+    return "prior and data conflict" if far else "sensitive"
 
 
 def _distance(gaps: np.ndarray, weights: np.ndarray) -> float:

@@ -42,7 +42,7 @@ def cells(axes: Axes, replicates: np.ndarray, observed: np.ndarray) -> None:
     axes.vlines(at, lower, upper, color="C0", linewidth=2)
     axes.plot(at, observed[shown], ".", color="black", markersize=4)
     which = "cells" if len(shown) == len(observed) else f"{len(shown)} of {len(observed):,} cells"
-    axes.set(xticks=[], xlabel=f"{which} by predicted mean, with 50% and 95% intervals")
+    axes.set(xticks=[], xlabel=f"{which} by predicted mean; 50% and 95% intervals")
 
 
 def _replicated(axes: Axes, at: np.ndarray, statistics: np.ndarray) -> None:

@@ -67,7 +67,7 @@ def draw_graph(graph: Graph, ax: Any = None, in_pyplot: bool = True) -> Any:
     arrows.add_nodes_from(kinds)
     arrows.add_edges_from((a, b) for a, b in graph.digraph.edges if a in kinds and b in kinds)
     points, boxes = lay_out(arrows, plates)
-    routes = {edge: _route(*edge, points, arrows) for edge in arrows.edges}
+    routes = {(a, b): _route(a, b, points, arrows) for a, b in arrows.edges}
     reach = np.array([HALF_WIDTH, HEIGHT / 2])
     # Arrows that bend around variables, and deep plates, reach beyond the variables themselves.
     outline = np.concatenate([

@@ -122,7 +122,7 @@ def prior_and_posterior(axes: Axes, prior: np.ndarray | None, posterior: np.ndar
             first, last = max(first, low - width / 2), min(last, high + width / 2)
         first, last = min(first, low), max(last, high)
         inside = values[(first <= values) & (values <= last)]
-        x, y = smoothed(inside, first, last) if len(inside) else ([first, last], np.zeros(2))
+        x, y = smoothed(inside, first, last) if len(inside) else (np.r_[first, last], np.zeros(2))
         y = y * len(inside) / len(prior)
         axes.plot(x, y, color="0.25", linestyle="--", linewidth=1.2, label="prior", zorder=3)
         top = max(top, min(y.max(), 3 * top))

@@ -12,6 +12,7 @@ from pybugs.results.convergence import LARGEST_RHAT
 from pybugs.results.table import figure
 
 MOST_OPEN, MOST_ROWS = 12, 1000  # of one variable
+FULL_TABLE = 40  # rows, beyond which short arrays fold too
 HEADER = ["", "median", "95% interval", "", "mean", "sd", "mcse", "ess_bulk", "ess_tail", "rhat"]
 STYLE = """
 .estimates { width: 100%; font-size: .9rem; white-space: nowrap }
@@ -37,12 +38,14 @@ def by_variable(labels: Iterable[str]) -> list[tuple[str, list[str]]]:
 
 def estimates_table(summary: Mapping[str, Row], named: Callable[[str], str]) -> str:
     """Scalars and short arrays in one table, and then each array that is long or constant."""
-    shown, parts = [], []
+    shown: list[str] = []
+    parts = []
     variables = sorted(by_variable(summary), key=lambda variable: len(variable[1]) > 1)
     varies = {name: any(summary[x]["sd"] != 0 for x in labels) for name, labels in variables}
     for name, labels in variables:
         rows = _rows({named(label): summary[label] for label in labels[:MOST_ROWS]})
-        if len(labels) <= MOST_OPEN and (varies[name] or not any(varies.values())):
+        short = len(rows) == 1 or len(rows) <= min(MOST_OPEN, FULL_TABLE - len(shown))
+        if short and (varies[name] or not any(varies.values())):
             shown += rows
             continue
         left = len(labels) - MOST_ROWS

@@ -1,6 +1,7 @@
 """`fit.plot`: pictures of the draws. matplotlib is imported only when one is drawn."""
 
 import math
+import textwrap
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -42,11 +43,11 @@ class Plots:
     def __call__(self, names: Names = None, most: int = 6, *, ax: Any = None) -> Any:
         """The trace of each node beside its density."""
         nodes, note = self._nodes(names, most, ax, 2)
-        sheet = self._sheet(ax, 2 * len(nodes), (9, 1.6 * len(nodes) + 0.4), [2, 1])
+        sheet = self._sheet(ax, 2 * len(nodes), (9, 1.7 * len(nodes) + 0.4), [2, 1])
         for (label, draws), left, right in zip(nodes.items(), sheet.axes[::2], sheet.axes[1::2]):
             panels.trace(left, draws)
             panels.density(right, draws)
-            left.set_ylabel(self._title(label))
+            left.set_title(self._title(label, 70), size=10, loc="left")
         return sheet.finished(note)
 
     def trace(self, names: Names = None, most: int = 12, *, ax: Any = None) -> Any:
@@ -85,8 +86,8 @@ class Plots:
                 panels.density(axes, nodes[labels[row]])
             else:
                 panels.scatter(axes, nodes[labels[column]], nodes[labels[row]])
-            axes.set_xlabel(self._title(labels[column]) if row == side - 1 else "")
-            axes.set_ylabel(self._title(labels[row]) if column == 0 and row else "")
+            axes.set_xlabel(self._title(labels[column], 16) if row == side - 1 else "")
+            axes.set_ylabel(self._title(labels[row], 16) if column == 0 and row else "")
         return sheet.finished(note)
 
     # Estimates
@@ -223,8 +224,8 @@ class Plots:
 
         return draw_graph(self.fit.model.graph, ax, self.in_pyplot)
 
-    def _title(self, node: str) -> str:
-        return literal(self.fit.label(node))
+    def _title(self, node: str, width: int) -> str:
+        return literal(textwrap.fill(self.fit.label(node), width))
 
     def _sheet(
         self, ax: Any, count: int, size: tuple[float, float], widths: Sequence[float] = (1,)
@@ -242,7 +243,7 @@ class Plots:
         sheet = self._sheet(ax, count, size, [1] * columns)
         for (label, own), axes in zip(shown.items(), sheet.axes):
             panel(axes, *(own if isinstance(own, tuple) else [own]))
-            axes.set_title(self._title(label), size=10)
+            axes.set_title(self._title(label, 36), size=10)
         if legend:
             sheet.add_legend()
         return sheet.finished(note)
@@ -330,7 +331,7 @@ def _nodes_of_each(
     Rival models differ in their nodes, so a name is refused only if no fit has it.
     """
     found: dict[str, dict[str, np.ndarray]] = {title: {} for title in fits}
-    texts = {}
+    texts: dict[str, str] = {}
     for name in listed_names(names):
         refusals = []
         for title, fit in fits.items():

@@ -37,6 +37,8 @@ summary { cursor: pointer; padding: .3rem .4rem; color: #666; font-size: .9rem }
 summary b { color: #222; margin-right: .6rem }
 details > table { margin-bottom: 1rem }
 #priors :is(table, p) { font-size: .9rem }
+#priors table { white-space: nowrap }
+#priors :is(th, td) { padding: .1rem .5rem }
 img { max-width: 100% }
 .good, .bad { padding: .5rem 1rem; border-left: 4px solid; white-space: pre-wrap }
 .good { background: #eef8ee; border-color: #2e7d32 }
