@@ -247,7 +247,7 @@ def _true(test: Expr, rows: np.ndarray, holds: bool = True) -> Iterator[_Piece]:
         yield from _ordered(
             low, high, ABOVE_ZERO if (op == "less") == holds else AT_LEAST_ZERO, rows
         )
-    elif test.range.integer and test.range.low >= 0:  # whatever it is made of
+    elif op != "valid" and test.range.integer and test.range.low >= 0:  # whatever it is made of
         exact = is_truth(test) and any(part.op == "equal" for part in walk(test))
         if holds:
             yield from _wall(test - 1, ZERO if exact else AT_LEAST_ZERO, rows)
