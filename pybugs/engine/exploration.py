@@ -47,9 +47,9 @@ class Exploration:
         if len(survey.modes) < 2:
             return survey, Findings(survey.searched)
         cells = compared_cells(graph)
-        found = self._completed(np.concatenate([draws for draws, _ in survey.modes]), cells)
-        ends = np.cumsum([len(draws) for draws, _ in survey.modes])
-        modes = [(own, share) for own, (_, share) in zip(np.split(found, ends), survey.modes)]
+        found = self._completed(np.concatenate([one.draws for one in survey.modes]), cells)
+        ends = np.cumsum([len(one.draws) for one in survey.modes])
+        modes = [one._replace(draws=own) for one, own in zip(survey.modes, np.split(found, ends))]
         return survey, findings_of(graph, survey.searched, cells, modes)
 
     def _scratch(self) -> np.ndarray:

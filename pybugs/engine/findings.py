@@ -9,6 +9,7 @@ import numpy as np
 from pybugs.algebra.memory import COMPUTED, UNKNOWN
 from pybugs.algebra.ragged import join
 from pybugs.graph import Graph
+from pybugs.rules.rule import Sighting
 
 RELABELLED, MIRRORED, DISTINCT = "relabelled", "mirrored", "distinct"
 LEVEL, SCALE, ROTATION, OTHER = "level", "scale", "rotation", "other"
@@ -37,6 +38,7 @@ class Mode:
     kind: str
     share: float | None  # of the mass; None if it could not be weighed
     markers: list[Marker]  # for each variable that differs; unknowns first, then the clearest
+    occupied: bool = False  # whether a chain stayed in it, so that R-hat can judge it
 
     @property
     def weight(self) -> str:
@@ -93,18 +95,18 @@ def compared_cells(graph: Graph) -> np.ndarray:
 
 
 def findings_of(
-    graph: Graph, searched: str, cells: np.ndarray, modes: Sequence[tuple[np.ndarray, float]]
+    graph: Graph, searched: str, cells: np.ndarray, modes: Sequence[Sighting]
 ) -> Findings:
-    """Each mode has draws of the cells and a share, which is NaN if unknown; the main one first."""
+    """The modes have draws of the cells; the main one comes first."""
     others = (_compared(graph, cells, modes[0], other) for other in modes[1:_MOST_DESCRIBED])
     with np.errstate(all="ignore"):
         return Findings(searched, max(len(modes), 1), [mode for mode in others if mode.markers])
 
 
-def _compared(
-    graph: Graph, cells: np.ndarray, main: tuple[np.ndarray, float], other: tuple[np.ndarray, float]
-) -> Mode:
-    means, sds = (np.array([f(own, axis=0) for own, _ in (main, other)]) for f in (np.mean, np.std))
+def _compared(graph: Graph, cells: np.ndarray, main: Sighting, other: Sighting) -> Mode:
+    means, sds = (
+        np.array([f(own, axis=0) for own in (main.draws, other.draws)]) for f in (np.mean, np.std)
+    )
     spread = np.hypot(*sds) + 1e-9 * abs(means).max(axis=0)
     gaps = np.nan_to_num(abs(means[0] - means[1]) / spread, posinf=1e9)
     unknown, markers = graph.memory.kind[cells] == UNKNOWN, list[tuple[bool, float, int, Marker]]()
@@ -114,13 +116,13 @@ def _compared(
             cell, figures = int(cells[at]), (float(x) for x in (*means[:, at], gaps[at]))
             marker = Marker(variable.name, cell - variable.start, variable.label(cell), *figures)
             markers.append((not unknown[at], -marker.gap, len(markers), marker))
-    whole = (main[0] % 1 == 0).all(axis=0)
+    whole = (main.draws % 1 == 0).all(axis=0)
     moved = np.flatnonzero((gaps > 2 * _DIFFERENT) & unknown & ~whole)
     kind = _symmetry(means[:, moved], sds[:, moved])
-    if abs(np.log(main[1] / other[1])) > 0.5:
+    if abs(np.log(main.share / other.share)) > 0.5:
         kind = DISTINCT
-    share = None if np.isnan(other[1]) else float(other[1])
-    return Mode(kind, share, [marker for *_, marker in sorted(markers)])
+    share = None if np.isnan(other.share) else float(other.share)
+    return Mode(kind, share, [marker for *_, marker in sorted(markers)], other.occupied)
 
 
 def _symmetry(means: np.ndarray, sds: np.ndarray) -> str:

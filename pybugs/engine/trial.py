@@ -15,6 +15,7 @@ from pybugs.rules.rule import Trouble
 
 _WINDOWS = (0.01, 0.02, 0.04, 0.08, 0.15, 0.3, 0.15)  # shares of warm-up; the rest is frozen
 _EARLY_WINDOWS = 5
+_SWEEPS_TO_COUNT = 40
 _MOST_RECORDED = 1_000_000  # numbers in the trace of a window
 _MOST_THINNED = 100
 
@@ -111,17 +112,24 @@ class Tuning:
             trace = chain.record(self.sweep.program, rows, self.watched, self.watch, step)
             work = (state[WORK] + 1) / (rows * step)
             hopeless = any(tuner.is_hopeless(state) for tuner in tuners)
-            self.thin[chain] = int(np.clip(self.work / work, 1, _MOST_THINNED))
+            self._rethin(chain, work)
             *traces, self.draws[chain] = np.split(trace, ends, axis=1)
             for tuner, own in zip(tuners, traces):
                 tuner.adapt(state, own, len(self.windows) - 1 - number)
         return work, hopeless
+
+    def _rethin(self, chain: Chain, work: float) -> None:
+        self.thin[chain] = int(np.clip(self.work / work, 1, _MOST_THINNED))
 
     def _measured(self) -> Trial:
         length, tuners, states = self.steps - sum(self.windows), self.sweep.tuners, self._states
 
         def record(chain: Chain) -> np.ndarray:
             chain.state[[WORK, ADAPTING]] = 0
+            if self.sweep.search and self.thin[chain] > 1:  # its work has not been counted yet
+                chain.record(self.sweep.program, _SWEEPS_TO_COUNT, join([]))
+                self._rethin(chain, chain.state[WORK] / _SWEEPS_TO_COUNT)
+                chain.state[WORK] = 0
             return chain.record(
                 self.sweep.program, length, self.judged, self.judge, self.thin[chain]
             )

@@ -56,7 +56,9 @@ class ModeVerdict:
 
     def _is_unsettled(self, mode: Mode) -> bool:
         """Whether its weight is unknown, and more draws would not find it."""
-        if mode.share is None and (mode.kind != DISTINCT or not self._is_reached(mode)):
+        if mode.share is None and (
+            mode.kind != DISTINCT or not (mode.occupied or self._is_reached(mode))
+        ):
             return True
         apart = any(self._figures[marker][RHAT] > _APART for marker in self._seen(mode))
         return apart and self._mixing.length >= _PATIENCE
@@ -98,7 +100,7 @@ class ModeVerdict:
         """Of modes between which the chains moved."""
         blamed = {name for cause in self.causes() for name in cause.variables}
         modes = [mode for mode in self._modes if not _variables([mode]) <= blamed]
-        for kind, own in _by_kind(m for m in modes if (m.share or 1) >= _WORTH_TELLING).items():
+        for kind, own in _by_kind(m for m in modes if (m.share or 0) >= _WORTH_TELLING).items():
             names = self._names(own)
             if kind != DISTINCT:
                 what, advice = _SYMMETRIES[kind]

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from enum import Flag, auto
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -62,6 +62,14 @@ class Pilot:
     random: np.random.Generator
 
 
+class Sighting(NamedTuple):
+    """A mode that may hold mass."""
+
+    draws: np.ndarray
+    share: float  # of the mass; NaN if it could not be weighed
+    occupied: bool  # whether a chain stays in it, so that R-hat will show what it weighs
+
+
 @dataclass(frozen=True)
 class Survey:
     """What an explorer reports."""
@@ -69,8 +77,7 @@ class Survey:
     searched: str  # in words
     moves: bool = False  # whether the sweep needs its update
     stranded: list[int] = field(default_factory=list)  # chains that the update would free
-    # Draws from each mode, the main one first, with its share of the mass or NaN.
-    modes: list[tuple[np.ndarray, float]] = field(default_factory=list)
+    modes: list[Sighting] = field(default_factory=list)  # the main one first
 
 
 class Explorer(Protocol):

@@ -9,6 +9,7 @@ from pybugs import thresholds
 from pybugs.rules.modes.mixture import Region, log_densities, log_total
 from pybugs.rules.modes.scouting import Peak, Scouts
 from pybugs.rules.modes.weighing import Crossing, Weighed, by_importance, log_odds
+from pybugs.rules.rule import Sighting
 
 _APART = 3.0  # joint standard deviations in some coordinate, for chains to be in two places
 _VALLEY = 3.0  # of the log density between two peaks, for them to be told as two modes
@@ -24,8 +25,7 @@ class Atlas:
     unevenness: float = 10.0
     doubt: float = 0.0  # the share of the mass that a chain may miss without jumps
     stranded: list[int] = field(default_factory=list)  # the chains in regions of no mass
-    # Points of each separate mode, the heaviest first, and its share: NaN if it was not weighed.
-    modes: list[tuple[np.ndarray, float]] = field(default_factory=list)
+    modes: list[Sighting] = field(default_factory=list)  # with points in place of draws
 
 
 @dataclass(eq=False)
@@ -43,7 +43,8 @@ def atlas_of(scouts: Scouts, visit: Visit, most: int) -> Atlas:
     peaks = [peak for peak in scouts.promising() if peak.region]
     if not peaks or (len(camps) == 1 and all(_explains(camps[0], p, scouts) for p in peaks)):
         return Atlas()
-    if scouts.leaps_join([peak for peak in scouts.notable() if not peak.held] or peaks):
+    tops = (peak for peak in scouts.notable() if not peak.held)
+    if scouts.combinatorial and all(scouts.leaps_join(peaks[0], peak) for peak in tops):
         return Atlas()
     if scouts.size <= thresholds.MOST_FOR_COVARIANCE:
         kept = _spread_out(peaks)[: (most - len(camps)) * 7 // 8]
@@ -119,7 +120,8 @@ def _by_shares(scouts: Scouts, camps: list[_Camp], peaks: list[Peak], weighed: W
         left_out = np.exp(np.array(missed) - weighed.log_mass).sum()
         complete = scouts.exhaustive and left_out < thresholds.NEWS
         for at in np.argsort(-totals)[: max(1, (totals > thresholds.WORTH_JUMPS).sum())]:
-            atlas.modes.append((_points_of(modes[at], scouts), totals[at] if complete else np.nan))
+            share = totals[at] if complete else np.nan
+            atlas.modes.append(Sighting(_points_of(modes[at], scouts), share, occupied=False))
         atlas.doubt = max(atlas.doubt, 1 - float(totals.max()))
     return atlas
 
@@ -183,8 +185,9 @@ def _by_visits(
     atlas.doubt = float(np.sort(shares[~np.isnan(logs)])[:-1].sum() / shares.sum())
     counted = [at for at, log in enumerate(logs[: len(camps)]) if not log < -thresholds.NEGLIGIBLE]
     if len(counted) > 1:
-        complete = len(foreign) <= len(wanted) and scouts.exhaustive
+        occupied = {at: min(camps[at].chains) < count for at in counted}
+        complete = all(occupied.values()) or (len(foreign) <= len(wanted) and scouts.exhaustive)
         for at in sorted(counted, key=lambda at: camps[at] is not best):
             share = atlas.shares[at] if complete and not np.isnan(logs).any() else np.nan
-            atlas.modes.append((camps[at].points[-_SHOWN_POINTS:], share))
+            atlas.modes.append(Sighting(camps[at].points[-_SHOWN_POINTS:], share, occupied[at]))
     return atlas

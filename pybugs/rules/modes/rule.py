@@ -81,7 +81,7 @@ class _Explorer:
             atlas = atlas_of(scouts, pilot.visit, len(self.proposals.shares))
         count = f"{scouts.sent:,} climbs from wide starts, and scans along each coordinate"
         survey = Survey(f"{count}, in {self.landscape.size:,} dimensions")
-        doubt = max([atlas.doubt, *(line.doubt for line in scouts.lines.values())])
+        doubt = max([atlas.doubt, *(scouts.lines[k].doubt for k in scouts.doubtful)])
         if doubt > thresholds.WORTH_JUMPS or atlas.stranded:
             self._arm(terrain, atlas, scouts, doubt, pilot.work)
             for state in pilot.states:
@@ -90,14 +90,16 @@ class _Explorer:
             survey,
             moves=doubt > thresholds.WORTH_JUMPS,
             stranded=atlas.stranded,
-            modes=[(terrain.draws_of(points), share) for points, share in atlas.modes],
+            modes=[one._replace(draws=terrain.draws_of(one.draws)) for one in atlas.modes],
         )
 
     def _arm(
         self, terrain: Terrain, atlas: Atlas, scouts: Scouts, doubt: float, work: float
     ) -> None:
         """Where much mass is in doubt, the moves get about the `work` of a sweep; else a tenth."""
-        lines = {coordinate: line.edges() for coordinate, line in scouts.lines.items()}
+        # Among many such lines, another chain may well be on the wrong hill of any of the rest.
+        leaping = scouts.lines if scouts.combinatorial else scouts.doubtful
+        lines = {coordinate: scouts.lines[coordinate].edges() for coordinate in leaping}
         self.proposals.store(terrain.state, atlas.regions, proposal_shares(atlas.shares), lines)
         affordable = work / self.landscape.cost
         tries = np.clip(affordable, 4, 4 + 4 * min(atlas.unevenness, 10)) * (len(atlas.regions) > 1)

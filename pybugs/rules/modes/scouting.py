@@ -48,7 +48,8 @@ class Scouts:
         self.scales = np.where(spreads > 0, spreads, 0.01 * (1 + abs(chains[0][-1])))
         terrain.state[terrain.landscape.steps] = self.scales
         self.peaks: list[Peak] = []
-        self.lines: dict[int, Line] = {}  # those along which the mass lies in several places
+        self.lines: dict[int, Line] = {}  # by coordinate, through a chain's last draw
+        self.doubtful: list[int] = []  # the coordinates along which the mass lies in several places
         self.sent = 0
         self.exhaustive = True  # whether the search ended for want of news, and not of work
         self._rugged = False  # whether there are signs that a longer search would pay
@@ -90,16 +91,25 @@ class Scouts:
                 self._send(*start)
             notable, waiting = self.notable(), []
             masses = np.exp([peak.log_mass - notable[0].log_mass for peak in notable])
-            new = [not (p in known or p.held or self.leaps_join([p, notable[0]])) for p in notable]
+            new = [not (p in known or p.held or self.leaps_join(notable[0], p)) for p in notable]
             self._rugged |= sum(not peak.held for peak in notable) > 1 or any(new)
             idle = 0 if masses @ new > thresholds.NEWS * masses.sum() else idle + 1
             base = (notable[0] if notable[0] not in scanned else self._any_of(notable)).point
 
-    def leaps_join(self, peaks: Sequence[Peak]) -> bool:
-        """Whether the peaks differ only along lines, of which too many combine to list them all."""
-        gaps = np.ptp([peak.point for peak in peaks], axis=0) / self.scales
-        differing = set(np.flatnonzero(gaps > _FAR).tolist())
-        return 2 ** len(self.lines) > thresholds.MOST_REGIONS / 4 and differing <= self.lines.keys()
+    @property
+    def combinatorial(self) -> bool:
+        """Whether so many lines are doubtful that their modes combine in too many ways to list."""
+        return 2 ** len(self.doubtful) > thresholds.MOST_REGIONS / 4
+
+    def leaps_join(self, first: Peak, other: Peak) -> bool:
+        """Whether leaps lead from one to the other, a coordinate at a time and without a dip."""
+        far = np.flatnonzero(abs(first.point - other.point) > _FAR * self.scales)
+        if not self.combinatorial or not self.lines.keys() >= set(far.tolist()):
+            return False
+        alone = np.arange(self.size) == np.array([*self.lines])[:, None]
+        order = np.argsort(-self.terrain.heights(np.where(alone, other.point, first.point)))
+        way = self.terrain.heights(np.where(alone[order].cumsum(0), other.point, first.point))
+        return bool(way.min() > min(first.height, other.height) - thresholds.NOTABLE)
 
     @property
     def _allowance(self) -> float:
@@ -140,12 +150,12 @@ class Scouts:
                 if len(own) == 1 and judge:
                     scale = self.scales[line.coordinate]
                     outposts += [(line.at(x), line.coordinate) for x in line.outposts(scale)]
-            if judge and count >= _FEWEST_FOR_MASSES and any(map(_is_doubtful, lines)):
-                if len(own) > len(some) and len(own) * _FEWEST_FOR_MASSES * self.cost < self._most:
+            if judge and count >= _FEWEST_FOR_MASSES:
+                affordable = len(own) * _FEWEST_FOR_MASSES * self.cost < self._most
+                if len(own) > len(some) and affordable and any(map(_is_doubtful, lines)):
                     lines = [self._line(base, k, _FEWEST_FOR_MASSES) for k in own]
-                self.lines |= {
-                    line.coordinate: line for line in lines if _is_doubtful(line) or len(own) > 1
-                }
+                self.lines |= {line.coordinate: line for line in lines}
+                self.doubtful += [line.coordinate for line in lines if _is_doubtful(line)]
         self.random.shuffle(outposts)
         return tops, outposts
 

@@ -19,6 +19,7 @@ _FEWEST_EFFECTIVE = 40  # importance draws, for their weights to be believed
 _EVEN = 2.5  # a mean importance weight, under the posterior, that is not worth improving
 _SELDOM = 4.0  # a log importance weight
 _RAREST = 1 / 300
+_WIDEST_GAP = 8.0  # between the bounds on a log ratio of masses
 _FEWEST_ACCEPTED = 0.02  # of the jumps there and back, for chains to weigh two regions
 
 
@@ -115,6 +116,8 @@ def log_odds(there: Crossing, back: Crossing) -> float:
     if back.bound > thresholds.NEGLIGIBLE:
         return -back.bound
     if there.acceptance + back.acceptance < _FEWEST_ACCEPTED:
+        return np.nan
+    if there.bound + back.bound < -_WIDEST_GAP:  # chains would cross one way and hardly return
         return np.nan
     # A rate below one in all those that were tried may be a mere failure to meet the rare one.
     return float(np.log(max(there.acceptance, _RAREST) / max(back.acceptance, _RAREST)))
