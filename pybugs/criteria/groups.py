@@ -24,7 +24,11 @@ def further_groups(
     """The arrays by variable of each group that is wanted."""
     groups, names = {}, {}
     if replicated:
-        groups["posterior_predictive"] = predictive(fit, None, None, None).draws
+        drawn = predictive(fit, None, None, None)
+        groups["posterior_predictive"] = {
+            name: drawn.comparable(name).reshape(own.shape) if name in drawn.observed else own
+            for name, own in drawn.items()
+        }
     if prior_density:
         observations = Observations(fit.model.posterior)
         if not (priors := top_level(observations, None)):

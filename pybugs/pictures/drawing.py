@@ -8,6 +8,7 @@ import numpy as np
 
 from pybugs.algebra.memory import KNOWN
 from pybugs.errors import BugsError
+from pybugs.extras import need
 from pybugs.pictures.layout import HALF_WIDTH, Plates, Point, lay_out
 from pybugs.pictures.sheet import Sheet
 from pybugs.syntax import ForLoop, names_in
@@ -57,6 +58,7 @@ def _plates(loops: Iterable[ForLoop]) -> Plates:
 
 
 def draw_graph(graph: Graph, ax: Any = None, in_pyplot: bool = True) -> Any:
+    need("matplotlib", "plots")
     from matplotlib.patches import Ellipse, FancyArrowPatch, Rectangle
 
     kinds, plates = kinds_and_plates(graph)

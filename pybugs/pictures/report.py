@@ -17,7 +17,7 @@ from pybugs.pictures.plots import Plots
 from pybugs.results.files import atomic, check_writable
 from pybugs.results.mixing import LARGEST_RHAT
 
-PLOTTED, MOST_UNFOLDED_LINES = 6, 60
+PLOTTED, MOST_UNFOLDED_LINES, WIDEST_INCHES = 6, 60, 12
 BGR = "Widths of 80% intervals, which should settle, and their ratio, which should reach 1."
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 STYLE = """
@@ -40,6 +40,8 @@ details > table { margin-bottom: 1rem }
 #priors table { white-space: nowrap }
 #priors :is(th, td) { padding: .1rem .5rem }
 img { max-width: 100% }
+label img { cursor: zoom-in }
+:checked + img { max-width: none; cursor: zoom-out }
 .good, .bad { padding: .5rem 1rem; border-left: 4px solid; white-space: pre-wrap }
 .good { background: #eef8ee; border-color: #2e7d32 }
 .bad { background: #fdf1e7; border-color: #c75b12 }
@@ -155,4 +157,7 @@ def _section(name: str, content: Callable[[], str]) -> str:
 def _figure(picture: Picture, caption: str) -> str:
     encoded = base64.b64encode(picture.png()).decode()
     image = f'<img alt="{caption}" src="data:image/png;base64,{encoded}">'
+    if picture.get_figwidth() > WIDEST_INCHES:
+        image = f'<label><input type="checkbox" hidden>{image}</label>'
+        caption += " A click shows it at full size."
     return f"<figure>{image}<figcaption>{caption}</figcaption></figure>"

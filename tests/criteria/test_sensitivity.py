@@ -139,3 +139,21 @@ def test_arvizs_plots_of_counts_and_of_binary_data_work():
     assert arviz.plot_ppc_rootogram(tree, var_names="n").viz["figure"].item().axes[0].collections
     assert arviz.plot_ppc_pava(tree, var_names="z").viz["figure"].item().axes[0].lines
     pyplot.close("all")
+
+
+def test_the_groups_agree_on_labels_where_a_table_has_gaps():
+    arviz = pytest.importorskip("arviz")
+    text = "for (i in 1:3) { a[i] ~ dnorm(0, 1); for (j in 1:2) { y[i, j] ~ dnorm(a[i], 1) } }"
+    model = pybugs.Model(text, {"y": [[1, 2], [None, 0], [3, 1]]}, coords={"a": ["p", "q", "r"]})
+    tree = model.sample(200, seed=1, quiet=True).to_arviz(**EVERYTHING)
+    assert [list(tree[g]["a_dim_0"].values) for g in ("prior", "log_prior")] == [[*"pqr"]] * 2
+    assert tree["observed_data"]["y"].sel(y_dim_0="r,1") == 3
+    assert np.isfinite(arviz.loo_pit(tree)["y"]).sum() == 5
+
+
+def test_arviz_gets_replicates_that_are_censored_as_the_data_were():
+    pytest.importorskip("xarray")
+    text = "for (i in 1:6) { t[i] ~ dexp(r) C(limit[i], ) }; r ~ dgamma(1, 1)"
+    data = {"t": [0.5, 1, 1.5, None, None, None], "limit": [0, 0, 0, 2, 2, 2]}
+    replicates = run(text, data, 200).to_arviz(posterior_predictive=True)["posterior_predictive"]
+    assert replicates["t"].shape == (2, 200, 3) and replicates["t"].max() < 2
