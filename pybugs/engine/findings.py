@@ -133,8 +133,11 @@ def _symmetry(means: np.ndarray, sds: np.ndarray) -> str:
         return near & (abs(np.log(sds[0][:, None] / sds[1])) < 0.7)
 
     traded = matches(means[1]).any(axis=1)
-    mirrored = np.diag(matches(-means[1]) | matches(1 - means[1]))
-    traded |= matches(1 - means[1]).any(axis=1) & ~mirrored  # as sensitivity with specificity
+    complements = np.where(abs(means[1] - 0.5) < 0.5, 1 - means[1], np.nan)  # of probabilities
+    mirrored = np.diag(matches(-means[1]) | matches(complements))
+    traded |= matches(complements).any(axis=1) & ~mirrored  # as sensitivity with specificity
     if not len(traded) or (traded | mirrored).mean() < 0.7:
+        return DISTINCT
+    if abs(np.log(sds[0] / sds[1]).mean()) > 0.25 + 0.5 / len(traded):  # copies are equally wide
         return DISTINCT
     return RELABELLED if traded.sum() >= mirrored.sum() else MIRRORED

@@ -60,8 +60,10 @@ class ModeVerdict:
             mode.kind != DISTINCT or not (mode.occupied or self._is_reached(mode))
         ):
             return True
-        apart = any(self._figures[marker][RHAT] > _APART for marker in self._seen(mode))
-        return apart and self._mixing.length >= _PATIENCE
+        return self._keeps_apart(mode) and self._mixing.length >= _PATIENCE
+
+    def _keeps_apart(self, mode: Mode) -> bool:
+        return any(self._figures[marker][RHAT] > _APART for marker in self._seen(mode))
 
     @property
     def _unsettled(self) -> list[Mode]:
@@ -79,13 +81,14 @@ class ModeVerdict:
         for kind, modes in _by_kind(self._modes).items():
             names, variables = self._names(modes), _variables(modes)
             unsettled = [mode for mode in modes if self._is_unsettled(mode)]
-            if kind == DISTINCT and unsettled:
+            named = unsettled or [mode for mode in modes if self._keeps_apart(mode)]
+            if kind == DISTINCT and named:
                 fault = (
                     "there are separate modes that could not be weighed, which differ in"
-                    f" {self._names(unsettled)} (in one, {unsettled[0].example}); rule out the"
+                    f" {self._names(named)} (in one, {named[0].example}); rule out the"
                     " unwanted ones by priors or bounds, or fit each alone and compare their log_ml"
                 )
-                yield Cause(fault, _variables(unsettled), lost=True)
+                yield Cause(fault, _variables(named), lost=bool(unsettled))
             elif kind != DISTINCT and (unsettled or self._fail(variables)):
                 what, advice = _SYMMETRIES[kind]
                 how = "may miss some of the copies" if unsettled else "seldom change copies"

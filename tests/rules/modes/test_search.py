@@ -81,17 +81,14 @@ def test_a_marker_item_settles_the_sign_of_many_latent_traits():
     assert (fit["a[2]"].mean(axis=1) < 0).all()
 
 
-@pytest.mark.parametrize("inits", [None, [{"k": 1}, {"k": 2}]])
+@pytest.mark.parametrize("inits", [None, [{"x": [-5] * 150}, {"x": [5] * 150}]])
 def test_modes_that_cannot_be_weighed_are_named_and_no_chain_is_moved(inits):
     text = """k ~ dcat(c(1, 1))
     for (i in 1:150) { x[i] ~ dt(m[k], 1, df[k]); y[i] ~ dt(x[i], 1.0E-12, 3) }"""
     data = {"m": [-5, 5], "df": [100, 1.5], "y": np.zeros(150)}
     fit = run(text, data, inits=inits, draws=200, warmup=400)
-    assert not fit.converged
-    if inits:
-        assert set(fit["k"].mean(axis=1)) == {1, 2}
-    else:
-        assert any("could not be weighed" in warning for warning in fit.warnings)
+    assert not fit.converged and any("could not be weighed" in one for one in fit.warnings)
+    assert set(fit["k"].mean(axis=1)) == {1, 2}
 
 
 @pytest.mark.parametrize("number", [n for n in range(40) if kind_of(n) != "n-mixture"])
