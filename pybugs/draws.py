@@ -1,21 +1,23 @@
 """`Draws`: a record read by the names of its model. Criteria and pictures need no more."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from pybugs.algebra.memory import UNDEFINED
 from pybugs.data.labels import AxisLabels
 from pybugs.engine.built import BuiltModel
-from pybugs.engine.monitors import Monitor, listed_names
+from pybugs.engine.monitors import RANDOM, Monitor, forward_monitors, listed_names
 from pybugs.engine.record import UNKNOWNS, Record
 from pybugs.engine.settings import Settings
 from pybugs.engine.stores import RunningSums, Trace, allocate
 from pybugs.errors import BugsError, suggestion
+from pybugs.graph import Graph
 from pybugs.results import export
 from pybugs.results.convergence import Assessment
-from pybugs.results.summary import Summary
+from pybugs.results.summary import Spread, Summary, figures_of
 from pybugs.sampling import Driver, Resources, new_record
 
 log = logging.getLogger("pybugs")
@@ -38,6 +40,8 @@ class Draws[M: BuiltModel]:
     def _forget(self) -> None:
         self._assessed: Assessment | None = None
         self._unknowns: np.ndarray | None = None
+        self._with_unknowns: Draws[M] | None = None
+        self._recalled: dict[str, Monitor] = {}
         self._replayed: dict[Monitor, np.ndarray] = {}
 
     def __reduce__(self) -> tuple[type, tuple[Record, type]]:
@@ -97,9 +101,25 @@ class Draws[M: BuiltModel]:
         """All that is doubtful about the model, the data and the chains."""
         return self._assessment.warnings
 
-    def summary(self) -> Summary:
-        """Figures by node. It prints as a table, in a notebook too."""
-        return Summary(self._assessment)
+    def summary(
+        self, nodes: str | Iterable[str] | None = None, *,
+        quantiles: Sequence[float] | None = None, hdi: float | None = None,
+    ) -> Summary:  # fmt: skip
+        """Figures by node. It prints as a table, in a notebook too.
+
+        nodes: variables or slices, monitored or not; by default all that were monitored or derived.
+        quantiles: such as [0.05, 0.95], in place of 2.5%, 50% and 97.5%.
+        hdi: adds the shortest interval that holds this share of the draws, such as 0.9.
+        """
+        record, spread = self.record, Spread.checked(quantiles, hdi)
+        if nodes is None:
+            figures = self._assessment.tables | figures_of(record, record.derived)
+        else:
+            chosen = (self._selected(name, whole=True) for name in listed_names(nodes))
+            parts = [m.part(at[m.has(at)], self.moving_draws(m)) for m, at in chosen]
+            figures = figures_of(record, parts)
+        named = nodes is not None or self.settings.monitor is not None
+        return Summary(record, figures, [record.in_brief, self.verdict], spread, named)
 
     @property
     def names(self) -> list[str]:
@@ -110,7 +130,7 @@ class Draws[M: BuiltModel]:
         return iter(self.names)
 
     def __contains__(self, name: object) -> bool:
-        return any(monitor.name == name for monitor in self.record.monitors)
+        return name in self._monitors
 
     @property
     def coords(self) -> dict[str, AxisLabels]:
@@ -121,19 +141,26 @@ class Draws[M: BuiltModel]:
         """`a[north]` for `a[3]`. A node without labels is returned as it is."""
         return self.record.recipe.labels.named(node)
 
-    def _monitor(self, name: str) -> Monitor:
-        monitors = {monitor.name: monitor for monitor in self.record.monitors}
-        if name not in monitors:
-            raise NotMonitored(f"{name} was not monitored{suggestion(name, monitors)}")
-        return monitors[name]
+    @property
+    def _monitors(self) -> dict[str, Monitor]:
+        return {monitor.name: monitor for monitor in [*self.record.monitors, *self.record.derived]}
 
-    def _moving_draws(self, monitor: Monitor) -> np.ndarray:
+    def _graph_with(self, name: str) -> Graph:
+        """A graph in which to look for a variable."""
+        return self.model.graph
+
+    def _unmonitored(self, name: str) -> Monitor:
+        """All of a variable of which the run kept nothing, or only a part."""
+        raise NotMonitored(f"{name} was not monitored{suggestion(name, self._monitors)}")
+
+    def moving_draws(self, monitor: Monitor) -> np.ndarray:
+        """Chain × draw × the cells of a monitor that are not fixed."""
         if isinstance(monitor.store, Trace):
             return monitor.store.draws
         if monitor not in self._replayed:
             log.info("running the chains again for the draws of %s", monitor.name)
             again = self._again(self.settings.criteria, monitor)
-            draws = again._moving_draws(again._monitor(monitor.name))
+            draws = again.moving_draws(again._monitors[monitor.name])
             sums = RunningSums.of(Trace(draws, self.length))
             if not np.array_equal(sums.values, monitor.store.values, equal_nan=True):
                 raise NotMonitored(
@@ -143,20 +170,26 @@ class Draws[M: BuiltModel]:
             self._replayed[monitor] = draws
         return self._replayed[monitor]
 
-    def _selected(self, text: str) -> tuple[Monitor, np.ndarray]:
-        """The monitor of a variable or slice, and the places of its cells in the variable."""
-        monitor = self._monitor(text.partition("[")[0].strip())
-        if "[" not in text:
+    def _selected(self, text: str, whole: bool = False) -> tuple[Monitor, np.ndarray]:
+        """The monitor of a variable or slice, and the places of its cells in the variable.
+
+        Unless `whole`, the bare name of a monitored variable means its monitored cells.
+        """
+        name = text.partition("[")[0].strip()
+        monitor = self._monitors.get(name) or self._unmonitored(name)
+        everywhere = np.arange(monitor.known.size)
+        if "[" not in text and (not whole or monitor.has(everywhere).all()):
             return monitor, monitor.listed
-        graph = self.model.graph
-        variable, cells = graph.select(self.record.recipe.labels.numbered(text, [*graph.variables]))
-        if not np.isin(cells - variable.start, monitor.listed).any():
-            raise NotMonitored(f"{text} was not monitored")
-        return monitor, np.asarray(cells - variable.start)
+        graph = self._graph_with(name)
+        variable, cells = graph.select(self.record.recipe.labels.numbered(text, graph.variables))
+        places, defined = np.asarray(cells - variable.start), graph.memory.kind[cells] != UNDEFINED
+        if not defined.any():
+            raise NotMonitored(f"nothing defines {text}")
+        return monitor if monitor.has(places[defined]).all() else self._unmonitored(name), places
 
     def __getitem__(self, name: str) -> np.ndarray:
-        monitor, places = self._selected(str(name))
-        draws = self._moving_draws(monitor)
+        monitor, places = self._selected(str(name), whole=True)
+        draws = self.moving_draws(monitor)
         return monitor.at(places, draws) if "[" in name else monitor.spread(draws)
 
     def nodes(self, names: str | Iterable[str] | None = None) -> dict[str, np.ndarray]:
@@ -164,8 +197,8 @@ class Draws[M: BuiltModel]:
         found: dict[str, np.ndarray] = {}
         for name in self.names if names is None else listed_names(names):
             monitor, places = self._selected(name)
-            places = places[np.isin(places, monitor.listed)]
-            draws = monitor.at(places, self._moving_draws(monitor))
+            places = places[monitor.has(places)]
+            draws = monitor.at(places, self.moving_draws(monitor))
             found |= zip(monitor.labels(places), np.moveaxis(draws, 2, 0))
         return found
 
@@ -177,35 +210,70 @@ class Draws[M: BuiltModel]:
         ):
             return self.record.extras[UNKNOWNS].draws
         if self._unknowns is None:
-            self._unknowns = self._monitored_unknowns()
-        if self._unknowns is None:
-            log.info("running the chains again, since not all unknowns were recorded")
-            self._unknowns = self._again(criteria=True).unknown_draws()
+            self._unknowns, found = self._traced(self.model.posterior.cells)
+            if not found.all():
+                self._unknowns = None  # in case the run is interrupted
+                self._unknowns = self._rerun.unknown_draws()
         return self._unknowns
 
-    def _monitored_unknowns(self) -> np.ndarray | None:
-        cells, variables = self.model.posterior.cells, self.model.graph.variables
-        parts, found = [], 0
-        for monitor, draws in export.exported(self.record).items():
-            own = variables[monitor.name].start + monitor.moving
-            _, columns, sources = np.intersect1d(cells, own, True, return_indices=True)
-            parts.append((columns, draws, sources))
-            found += len(columns)
-        if found < len(cells):
-            return None
-        unknowns = allocate(self.chains, self.length, len(cells))
-        for columns, draws, sources in parts:
-            unknowns[:, :, columns] = draws[:, :, sources]
-        return unknowns
+    def cell_draws(self, cells: np.ndarray) -> np.ndarray:
+        """Chain × draw × sorted cells that were traced, or are random and were part of the run."""
+        draws, found = self._traced(cells)
+        if found.all():
+            return draws
+        sampled = np.isin(cells[~found], self.model.posterior.cells).all()
+        rerun = self._rerun if sampled else self._again(criteria=True, forward=True)
+        for ours, theirs in zip(self.record.monitors, rerun.record.monitors):
+            if isinstance(ours.store, Trace) and isinstance(theirs.store, Trace):
+                if not np.array_equal(ours.store.draws, theirs.store.draws, equal_nan=True):
+                    raise NotMonitored(
+                        f"{self.model.graph.describe(cells[~found])} was not recorded, and this"
+                        " release or CPU does not make the same draws again; sample anew"
+                    )
+        more, again = rerun._traced(cells[~found])
+        assert again.all()
+        draws[:, :, ~found] = more
+        return draws
 
-    def _again(self, criteria: bool, traced: Monitor | None = None) -> Draws[M]:
-        """The same chains from the same seed, keeping the unknowns or one more monitor."""
+    def _traced(self, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Chain × draw × cell, and whether the record has each cell."""
+        record, variables = self.record, self.model.graph.variables
+        sources = [
+            (variables[monitor.name].start + monitor.moving, monitor.store.draws)
+            for monitor in record.monitors
+            if isinstance(monitor.store, Trace)
+        ]
+        if UNKNOWNS in record.extras and record.unknowns_order == self.model.unknowns_order:
+            sources.append((self.model.posterior.cells, record.extras[UNKNOWNS].draws))
+        draws, found = allocate(self.chains, self.length, len(cells)), np.zeros(len(cells), bool)
+        for own, values in sources:
+            _, columns, places = np.intersect1d(cells, own, True, return_indices=True)
+            draws[:, :, columns], found[columns] = values[:, :, places], True
+        return draws, found
+
+    @property
+    def _rerun(self) -> Draws[M]:
+        if self._with_unknowns is None:
+            log.info("running the chains again, since not all unknowns were recorded")
+            self._with_unknowns = self._again(criteria=True)
+        return self._with_unknowns
+
+    def _again(
+        self, criteria: bool, traced: Monitor | None = None, forward: bool = False
+    ) -> Draws[M]:
+        """The same chains from the same seed, keeping the unknowns or one more monitor.
+
+        `forward` also keeps the simulated nodes on which monitors depend.
+        """
         settings = replace(self.settings, draws=self.length, criteria=criteria)
         record = new_record(self.model, settings, self.record.inits)
         record.settings = replace(settings, monitor=[])  # so that no trace gives way to sums
         for old, new in zip(self.record.monitors, record.monitors):
-            if old is not traced and isinstance(old.store, RunningSums):
+            wanted = old is traced if traced else old.roles.min() <= RANDOM
+            if not wanted and isinstance(old.store, RunningSums):
                 new.store = RunningSums.of(Trace.empty(self.chains, len(new.moving)))
+        if forward:
+            record.monitors += forward_monitors(self.model.posterior, record.monitors, self.chains)
         Driver(self.model, record, Resources(progress=True)).complete()
         if not record.finished:
             raise KeyboardInterrupt

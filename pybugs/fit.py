@@ -13,19 +13,21 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from pybugs.draws import Draws
+from pybugs.draws import Draws, NotMonitored
 from pybugs.engine.built import BuiltModel
-from pybugs.engine.monitors import RANDOM
+from pybugs.engine.monitors import RANDOM, Monitor
 from pybugs.engine.remote import executor_for
 from pybugs.engine.settings import whole
 from pybugs.engine.stores import RunningSums
-from pybugs.errors import BugsError
+from pybugs.errors import BugsError, suggestion
+from pybugs.graph import Graph
 from pybugs.results import export, storage
 from pybugs.results.coda import write_coda
 from pybugs.results.storage import PathLike
 from pybugs.sampling import Driver, Resources
 
 if TYPE_CHECKING:
+    from pybugs.afterwards.prediction import Prediction
     from pybugs.criteria.replicates import Predictive
     from pybugs.criteria.result import Criteria
     from pybugs.criteria.selection import Selection
@@ -59,6 +61,67 @@ class Fit[M: BuiltModel](Draws[M]):
     def _repr_html_(self) -> str:
         return self.summary()._repr_html_()
 
+    # After the run
+
+    def _graph_with(self, name: str) -> Graph:
+        from pybugs.afterwards.deriving import Derivations
+
+        if name in self.model.graph.variables:
+            return self.model.graph
+        return Derivations(self.model, self.record.derivations).graph()
+
+    def _unmonitored(self, name: str) -> Monitor:
+        from pybugs.afterwards.recall import Recall
+
+        if name not in self._recalled:
+            if name not in (variables := self.model.graph.variables):
+                near = suggestion(name, [*variables, *self._monitors])
+                raise NotMonitored(f"the model has no variable {name}{near}")
+            self._recalled[name] = Recall(self).monitor(name)
+        return self._recalled[name]
+
+    def derive(self, statements: str) -> Self:
+        """Evaluate more BUGS statements at each draw. Returns this fit, with their variables.
+
+        They may read any node or data, and hold loops and `~`, which draws. Deriving a name again
+        replaces it.
+        """
+        if not isinstance(statements, str):
+            raise BugsError(
+                f"derive takes BUGS statements as text, not {type(statements).__name__}"
+            )
+        self._derive(
+            [*(text for text in self.record.derivations if text != statements), statements]
+        )
+        return self
+
+    def _derive(self, texts: list[str]) -> None:
+        from pybugs.afterwards.deriving import Derivations
+        from pybugs.afterwards.recall import Recall
+
+        record, derivations = self.record, Derivations(self.model, texts)
+        ready = {monitor.name: monitor for monitor in record.derived}
+        record.derived = derivations.monitors(self, Recall(self).rows, ready)
+        record.derivations, record.recipe = texts, replace(record.recipe, labels=derivations.labels)
+
+    def predict(
+        self, data: Any, nodes: Names = None, *, keep: Names = None, draw: Names = None,
+        draws: int | None = None, seed: int | None = None,
+    ) -> "Prediction":  # fmt: skip
+        """Draws of the model's nodes for new rows, by name, as chain × draw × dimensions.
+
+        Parameters and known groups keep their draws. Observed variables, new groups and the latent
+        nodes of the new rows are drawn given those. Sizes such as N follow the new data.
+
+        data: what differs from the fitted data, in any form that `Model` takes.
+        nodes: the variables or slices to list; by default all that the new data bear on.
+        keep, draw: random variables that should keep their draws, or be drawn, after all.
+        draws: use about this many of the fit's draws.
+        """
+        from pybugs.afterwards.predicting import predict
+
+        return predict(self, data, nodes, keep, draw, draws, seed)
+
     # Running
 
     def complete(self, resources: Resources, quiet: bool) -> Self:
@@ -68,12 +131,18 @@ class Fit[M: BuiltModel](Draws[M]):
         for warning in [] if quiet else early:
             log.warning("warning: %s", warning)
         driver = Driver(self.model, self.record, resources)
-        driver.complete()
+        length, derived, self.record.derived = self.length, self.record.derived, []
+        try:
+            driver.complete()
+        finally:
+            self.record.derived = derived if self.length == length else []
         self._assessed = driver.assessment
         if not self.length:
             raise KeyboardInterrupt
         if self.interrupted:
             log.warning("interrupted; keeping %s draws a chain", f"{self.length:,}")
+        if self.record.derivations and not self.record.derived:
+            self._derive(self.record.derivations)
         if resources.out:
             self._save_run(resources.out)
         with suppress(KeyboardInterrupt):  # the draws are worth more than their diagnostics
@@ -141,7 +210,7 @@ class Fit[M: BuiltModel](Draws[M]):
         if selection := self.recorded_selection():
             figures["selection"] = selection.as_dict()
         return {
-            "summary": dict(self.summary()),
+            "summary": self.summary().as_dict(),
             **figures,
             "converged": self.converged,
             "prior_only": self.record.prior_only,

@@ -15,7 +15,7 @@ from pybugs.algebra.memory import KNOWN
 from pybugs.engine.built import BuiltModel
 from pybugs.engine.chains import Stopped
 from pybugs.engine.improper import improper_cells
-from pybugs.engine.monitors import monitors_for
+from pybugs.engine.monitors import monitors_for, top_level
 from pybugs.engine.progress import Bar, Interrupts
 from pybugs.engine.record import DIVERGENCES, WORK_DONE, Record
 from pybugs.engine.remote import Remote
@@ -73,7 +73,7 @@ def new_record(model: BuiltModel, settings: Settings, inits: list[dict[str, np.n
     improper = graph.describe(flat) if len(flat) else ""
     monitors = monitors_for(model.posterior, settings.monitor, settings.chains)
     record = Record(model.recipe, settings, inits, monitors, observed, __version__, notes, improper)
-    record.prior_only = is_prior_only(graph)
+    record.prior_only, record.top_level = is_prior_only(graph), top_level(graph)
     record.goal = settings.draws or FIRST_CHECK
     record.seconds = {"setup": model.unreported_seconds, "warmup": 0.0, "sample": 0.0}
     record.cpu_seconds, model.unreported_seconds = dict(record.seconds), 0.0

@@ -17,8 +17,8 @@ ROOT = Path(pybugs.__file__).parent
 LAYERS = [
     "version", "errors", "extras", "thresholds", "native", "algebra", "kernels", "library",
     "solvers", "syntax", "data", "graph", "custom", "posterior", "rules", "plan", "engine",
-    "results", "sampling", "draws", "criteria", "pictures", "fit", "api", "script", "cli",
-    "notebook", "__main__", "",
+    "results", "sampling", "draws", "criteria", "afterwards", "pictures", "fit", "api", "script",
+    "cli", "notebook", "__main__", "",
 ]  # fmt: skip
 
 

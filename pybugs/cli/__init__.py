@@ -13,7 +13,17 @@ from pybugs.cli.options import INTERRUPTED, REFUSED
 from pybugs.errors import BugsError
 from pybugs.version import __version__
 
-_COMMANDS = ("run", "check", "summary", "report", "resume", "compare", "validate", "script")
+_COMMANDS = (
+    "run",
+    "check",
+    "summary",
+    "predict",
+    "report",
+    "resume",
+    "compare",
+    "validate",
+    "script",
+)
 
 
 class _Commands(click.Group):

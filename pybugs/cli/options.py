@@ -28,6 +28,25 @@ def _sampler(context: click.Context, option: click.Parameter, name: str) -> str:
     return click.Choice(list(SAMPLERS)).convert(name, option, context)
 
 
+def _quantiles(context: click.Context, option: click.Parameter, text: str | None) -> Any:
+    if text is None:
+        return None
+    return [click.FloatRange(0, 1).convert(part, option, context) for part in text.split(",")]
+
+
+table_options = together(
+    click.option(
+        "--nodes", multiple=True, metavar="a,b[1:3]", help="Show these, whether monitored or not."
+    ),
+    click.option(
+        "--quantiles", callback=_quantiles, metavar="0.05,0.95", help="[default: 0.025,0.5,0.975]"
+    ),
+    click.option(
+        "--hdi", type=click.FloatRange(0, 1, min_open=True, max_open=True), metavar="0.9",
+        help="Add the shortest interval that has this probability.",
+    ),
+    click.option("--full", is_flag=True, help="Do not shorten long arrays in the table."),
+)  # fmt: skip
 model_arguments = together(
     click.argument("model", type=Path), click.argument("data", type=Path, nargs=-1)
 )

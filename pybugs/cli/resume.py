@@ -20,4 +20,4 @@ def command(file: Path, **options: Any) -> None:
     from pybugs.api import resume
 
     showing = Showing.taken_from(options)
-    showing.show(resume(file, **options))
+    showing.show(resume(file, **options), out=options["out"])

@@ -22,9 +22,13 @@ from pybugs.cli.showing import Showing, showing_options
 @showing_options
 def command(model: Path, data: tuple[Path, ...], monitor: tuple[str, ...], **options: Any) -> None:
     """Sample MODEL given the DATA files, and summarise the draws."""
-    from pybugs.api import run
+    from pybugs.api import Model, run
 
     showing = Showing.taken_from(options)
+    if showing.derive:  # a mistake should not wait for the end of the run
+        from pybugs.afterwards.deriving import Derivations
+
+        Derivations(Model(model, data), showing.derive).graph()
     criteria = showing.criteria or showing.report is not None
     named = [text for text in monitor if text.strip(", ")] or None
-    showing.show(run(model, data, monitor=named, criteria=criteria, **options))
+    showing.show(run(model, data, monitor=named, criteria=criteria, **options), out=options["out"])

@@ -19,6 +19,7 @@ def command(file: Path, out: Path | None, **options: Any) -> None:
     showing, fit = Showing.taken_from(options), load(file)
     for warning in fit.warnings:
         click.echo(f"warning: {warning}", err=True)
+    showing.derive_in(fit)
     if out:
         fit.save(out, log_likelihood=showing.criteria)
     showing.show(fit, ran=False)

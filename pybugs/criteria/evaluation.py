@@ -86,6 +86,11 @@ class Evaluator:
         """Given, computed or simulated cells: cell × draw."""
         return self._run(self._compile([], cells), draws, cells, seed=seed)[:-1]
 
+    def jointly(self, cells: np.ndarray) -> Callable[[np.ndarray, np.ndarray, Any], np.ndarray]:
+        """`values` for any of these cells, by one program, so that one seed gives one outcome."""
+        compiled = self._compile([], cells)
+        return lambda some, draws, seed: self._run(compiled, draws, some, seed=seed)[:-1]
+
     def _compile(self, items: Sequence[Item], read: np.ndarray) -> _Request:
         links = self._links
         steps = links.restricted(links.reached(links.vertices(read), backward=True))

@@ -90,7 +90,7 @@ class Axes:
         if isinstance(node, Name):
             found = []
             for axis, slot in enumerate(node.slots or [None] * self.ranks.get(node.name, 0)):
-                if slot is None or _is_from_one(slot):
+                if slot is None or self.runs_along(slot):
                     found.append([(node.name, axis)])
                 else:
                     found += (
@@ -117,7 +117,8 @@ class Axes:
                     waiting.append(axis)
         return found
 
-
-def _is_from_one(slot: Node) -> bool:
-    first = slot.args[0] if isinstance(slot, Apply) and slot.name == ":" else None
-    return isinstance(first, Number) and first.value == 1
+    @staticmethod
+    def runs_along(slot: Node) -> bool:
+        """Whether an index keeps the positions along its axis, as `1:n` does."""
+        first = slot.args[0] if isinstance(slot, Apply) and slot.name == ":" else None
+        return isinstance(first, Number) and first.value == 1

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -69,13 +69,19 @@ class Labels:
             indices.append(_written(labels[index - 1]) if index <= len(labels) else str(index))
         return f"{name}[{','.join(indices)}]"
 
-    def numbered(self, node: str, known: Sequence[str] = ()) -> str:
-        """`a[3]` for `a[north]` or `a["north"]`. An index may also read the variables `known`."""
+    def numbered(self, node: str, known: Collection[str] = (), in_code: bool = False) -> str:
+        """`a[3]` for `a[north]` or `a["north"]`.
+
+        An index may also read the variables `known`. They win over unquoted labels `in_code`.
+        """
         name, _, inside = (part.strip() for part in node.partition("["))
         if name not in self.axes or not inside.endswith("]"):
             return node
         texts = _INDEX.findall(inside[:-1] + ",")[:-1]
-        indices = (_number(name, text, self.along(name, k), known) for k, text in enumerate(texts))
+        indices = (
+            text if in_code and text in known else _number(name, text, self.along(name, k), known)
+            for k, text in enumerate(texts)
+        )
         return f"{name}[{','.join(indices)}]"
 
 
@@ -86,12 +92,12 @@ def _written(label: str) -> str:
     return json.dumps(label, ensure_ascii=not printable) if doubtful or not printable else label
 
 
-def _number(name: str, text: str, labels: list[str], known: Sequence[str]) -> str:
+def _number(name: str, text: str, labels: list[str], known: Collection[str]) -> str:
     if not labels or not text or (text.isdecimal() and int(text) <= len(labels)):
         return text
     for at, label in enumerate(labels, 1):
         if text in (label, _written(label), f'"{label}"', f"'{label}'"):
             return str(at)
-    if text[0] not in "\"'" and set(re.findall(r"[^\W\d][\w.]*", text)) <= {*known, "c"}:
+    if text[0] not in "\"'" and set(re.findall(r"[^\W\d][\w.]*+(?!\()", text)) <= {*known}:
         return text
     raise BugsError(f"{name} has no label {text}{suggestion(text.strip('\'"'), labels)}")

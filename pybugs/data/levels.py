@@ -1,7 +1,7 @@
 """Numbering the levels of new data to suit one another and a model's earlier data."""
 
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -58,6 +58,24 @@ def followed(axes: Axes, labels: Labels) -> Labels:
     return replace(labels, axes=found)
 
 
+def relabelled(
+    text: Text, data: Arrays, labels: Labels, replaced: set[Axis], new: Container[str]
+) -> Labels:
+    """Without the labels of rows that were replaced, unless they came with the `new` data."""
+
+    def left(arrays: Mapping[str, AxisLabels], spared: Container[str]) -> dict[str, AxisLabels]:
+        return {
+            name: [
+                None if (name, k) in replaced and name not in spared else own
+                for k, own in enumerate(axes)
+            ]
+            for name, axes in arrays.items()
+        }
+
+    labels = replace(labels, dimnames=left(labels.dimnames, new), coords=left(labels.coords, ()))
+    return followed(Axes(text, data), labels)
+
+
 def _agreed(offers: Iterable[tuple[Iterable[Axis], list[str]]]) -> dict[Axis, list[str]]:
     found: dict[Axis, list[str]] = {}
     for axes, own in offers:
@@ -89,6 +107,16 @@ class _Matcher:
             if name in self.levels and name not in self.incoming:
                 self._read_numbers(name, old[name])
         self.dimnames |= new.dimnames
+        for (name, axis), before in _by_axis(labels.dimnames).items():
+            own = _by_axis(new.dimnames).get((name, axis), [])
+            if axis and sorted(own) == sorted(before):  # the same columns in another order
+                self._reorder((name, axis), own, before)
+
+    def _reorder(self, where: Axis, own: list[str], order: list[str]) -> None:
+        (name, axis), position = where, {label: at for at, label in enumerate(own)}
+        self.data[name] = self.data[name].take([position[label] for label in order], axis)
+        axes = self.dimnames[name]
+        self.dimnames[name] = [order if k == axis else one for k, one in enumerate(axes)]
 
     def _read_numbers(self, name: str, before: np.ndarray) -> None:
         """Numbers are codes, unless levels such as years are written as numbers."""
@@ -176,11 +204,7 @@ class _Matcher:
         """Put data that have a value for each level in the order of the levels."""
         (name, axis), values = where, self.data[where[0]]
         if own and set(levels) <= set(own) and name in self.dimnames:
-            order = _joined([levels, own])
-            position = {label: at for at, label in enumerate(own)}
-            self.data[name] = values.take([position[label] for label in order], axis)
-            axes = self.dimnames[name]
-            self.dimnames[name] = [order if k == axis else one for k, one in enumerate(axes)]
+            self._reorder(where, own, _joined([levels, own]))
             return
         if own and set(own) & set(levels):
             doubtful = own != levels[: len(own)]

@@ -8,8 +8,10 @@ import numpy as np
 
 from pybugs.algebra.memory import KNOWN, UNDEFINED, UNKNOWN
 from pybugs.algebra.ragged import join
+from pybugs.algebra.steps import cells_written
 from pybugs.engine.stores import RunningSums, Trace, allocate
 from pybugs.errors import BugsError
+from pybugs.graph import Graph
 from pybugs.posterior.posterior import Posterior
 from pybugs.syntax import split_list
 
@@ -55,6 +57,17 @@ class Monitor:
         """The same for the whole variable."""
         return self.at(np.arange(self.known.size).reshape(self.known.shape), draws)
 
+    def part(self, places: np.ndarray, draws: np.ndarray) -> Monitor:
+        """A monitor of some cells, which have draws here or are fixed."""
+        places = np.unique(places)
+        moves = np.isin(places, self.moving)
+        roles = np.where(moves, DERIVED, FIXED).astype(np.int8)
+        trace = Trace(self.at(places[moves], draws), draws.shape[1])
+        return Monitor(self.name, self.known, places, roles, trace)
+
+    def has(self, places: np.ndarray) -> np.ndarray:
+        return np.isin(places, self.listed) | ~np.isnan(self.known.ravel()[places])
+
 
 def listed_names(names: str | Iterable[str]) -> list[str]:
     """Variables and slices, from a list of them, or a text with commas between, or both."""
@@ -96,6 +109,37 @@ def monitors_for(posterior: Posterior, wanted: Sequence[str] | None, chains: int
     if wanted is None:  # unknowns first, then what is computed from them, then constants
         monitors.sort(key=lambda monitor: (max(monitor.roles.min(), RANDOM), monitor.name.lower()))
     return monitors
+
+
+def forward_cells(posterior: Posterior, monitors: Sequence[Monitor]) -> np.ndarray:
+    """The nodes with no data below them that a run draws, because its monitors need them."""
+    graph, space = posterior.graph, posterior.space
+    watched = join([graph.variables[monitor.name].start + monitor.moving for monitor in monitors])
+    links = space.links([*space.steps, *posterior.forward])
+    above = links.cells[links.reached(links.vertices(watched), backward=True)[links.rows :]]
+    return graph.shown(np.intersect1d(above, cells_written(posterior.forward)))
+
+
+def forward_monitors(
+    posterior: Posterior, monitors: Sequence[Monitor], chains: int
+) -> list[Monitor]:
+    """Monitors of those nodes. Adding them to a run changes none of its draws."""
+    cells, found = forward_cells(posterior, monitors), []
+    for name, variable in posterior.graph.variables.items():
+        if len(own := np.intersect1d(cells, variable.cells) - variable.start):
+            known, roles = np.full(variable.shape, np.nan), np.full(len(own), RANDOM, np.int8)
+            found.append(Monitor(name, known, own, roles, Trace.empty(chains, len(own))))
+    return found
+
+
+def top_level(graph: Graph) -> list[str]:
+    """The variables whose priors read no unknown."""
+    lower = {
+        family.statement.target.name
+        for family in graph.families
+        if not all(parameter.expr.pure for parameter in family.parameters)
+    }
+    return sorted({family.statement.target.name for family in graph.families} - lower)
 
 
 def continuous_cells(posterior: Posterior) -> np.ndarray:

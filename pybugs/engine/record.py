@@ -59,6 +59,9 @@ class Record:
     overflowed: bool = False  # whether an improper prior has led to astronomical parameters
     seconds: dict[str, float] = field(default_factory=dict)
     cpu_seconds: dict[str, float] = field(default_factory=dict)
+    top_level: list[str] = field(default_factory=list)  # variables with no unknown above them
+    derivations: list[str] = field(default_factory=list)  # statements added after the run
+    derived: list[Monitor] = field(default_factory=list)  # the variables that those define
 
     @property
     def traces(self) -> list[Trace]:

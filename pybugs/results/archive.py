@@ -24,7 +24,8 @@ from pybugs.errors import BugsError, Source
 FORMAT = 1
 _PLAIN = (
     "release", "notes", "improper", "overflowed", "length", "goal", "finished", "stuck", "seconds",
-    "cpu_seconds", "positions_at", "unknowns_order", "prior_only", "unfollowed",
+    "cpu_seconds", "positions_at", "unknowns_order", "prior_only", "unfollowed", "top_level",
+    "derivations",
 )  # fmt: skip
 
 
@@ -51,13 +52,14 @@ def packed(record: Record) -> tuple[str, dict[str, np.ndarray]]:
         "findings": asdict(record.findings),
         "ridges": [asdict(ridge) for ridge in record.ridges],
         "monitors": [monitor.name for monitor in record.monitors],
+        "derived": [monitor.name for monitor in record.derived],
         "data": put("data", recipe.data),
         "observed": put("observed", record.observed),
         "extras": put("extra", {key: trace.draws for key, trace in record.extras.items()}),
         "inits": [put(f"inits{at}", inits) for at, inits in enumerate(record.inits)],
         "positions": [put(f"chain{at}", vars(one)) for at, one in enumerate(record.positions)],
     }
-    for at, monitor in enumerate(record.monitors):
+    for at, monitor in enumerate([*record.monitors, *record.derived]):
         for part in ("known", "listed", "roles"):
             arrays[f"monitor{at}_{part}"] = getattr(monitor, part)
         if isinstance(monitor.store, Trace):
@@ -81,7 +83,7 @@ def unpacked(text: str, arrays: Mapping[str, np.ndarray]) -> Record:
         return kind(**{field.name: values[field.name] for field in fields(kind)})
 
     length, monitors = header["length"], []
-    for at, name in enumerate(header["monitors"]):
+    for at, name in enumerate([*header["monitors"], *header.get("derived", [])]):
         known, listed, roles = (
             arrays[f"monitor{at}_{key}"] for key in ("known", "listed", "roles")
         )
@@ -94,6 +96,8 @@ def unpacked(text: str, arrays: Mapping[str, np.ndarray]) -> Record:
         if store.values.shape[2] != len(monitor.moving):  # it is there in the variable's shape
             store.values = store.values[:, :, monitor.moving]
         monitors.append(monitor)
+    monitors, derived = monitors[: len(header["monitors"])], monitors[len(header["monitors"]) :]
+    header = {"top_level": [], "derivations": []} | header
     random = any((monitor.roles != FIXED).any() for monitor in monitors)
     header.setdefault("prior_only", random and not header["observed"])  # 0.1.0 did not save it
     header.setdefault("unfollowed", "")
@@ -104,6 +108,7 @@ def unpacked(text: str, arrays: Mapping[str, np.ndarray]) -> Record:
         settings=built(Settings, header["settings"]),
         inits=[get(f"inits{at}", names) for at, names in enumerate(header["inits"])],
         monitors=monitors,
+        derived=derived,
         observed=get("observed", header["observed"]),
         extras={key: Trace(a, length) for key, a in get("extra", header["extras"]).items()},
         layout=header["layout"] and built(StateLayout, header["layout"]),

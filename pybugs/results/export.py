@@ -33,7 +33,7 @@ def exported(record: Record) -> dict[Monitor, np.ndarray]:
     all_constants = record.settings.monitor is not None or record.length == 1
     return {
         monitor: monitor.store.draws
-        for monitor in record.monitors
+        for monitor in [*record.monitors, *record.derived]
         if isinstance(monitor.store, Trace)
         and (len(monitor.moving) or all_constants or monitor.known.size <= _MOST_REPEATED_CELLS)
     }

@@ -87,7 +87,7 @@ def _tree(record: Record, log_likelihood: Mapping[str, np.ndarray] | None) -> An
     xarray, groups = _netcdf_library(), export.to_groups(record, log_likelihood)
     header, arrays = packed(record)
     # Draws that the posterior group holds in a form that can be read back are not stored twice.
-    places = {monitor: at for at, monitor in enumerate(record.monitors)}
+    places = {monitor: at for at, monitor in enumerate([*record.monitors, *record.derived])}
     links = {}
     for monitor, name in zip(export.exported(record), groups.get("posterior", ())):
         width = groups["posterior"][name][0, 0].size
