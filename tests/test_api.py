@@ -76,7 +76,7 @@ def test_slices_observed_cells_and_the_deviance_can_be_monitored(line):
     fit = line.sample(50, seed=1, monitor="mu[2:3],y[1], deviance", quiet=True)
     assert list(fit.summary()) == ["mu[2]", "mu[3]", "y[1]", "deviance"]
     assert fit.summary()["y[1]"]["sd"] == 0 and fit["deviance"].std() > 0
-    assert np.isnan(fit["mu"][:, :, 0]).all() and fit["mu[2:3]"].shape == (4, 50, 2)
+    assert list(fit.nodes("mu")) == ["mu[2]", "mu[3]"] and fit["mu[2:3]"].shape == (4, 50, 2)
     assert list(fit.nodes("mu[1:2],y")) == ["mu[2]", "y[1]"]
 
 
