@@ -15,6 +15,7 @@ from pybugs.algebra.memory import KNOWN
 from pybugs.engine.built import BuiltModel
 from pybugs.engine.chains import Stopped
 from pybugs.engine.improper import improper_cells
+from pybugs.engine.labels import label_dependent, mixtures
 from pybugs.engine.monitors import monitors_for, top_level
 from pybugs.engine.progress import Bar, Interrupts
 from pybugs.engine.record import DIVERGENCES, WORK_DONE, Record
@@ -156,7 +157,7 @@ class Driver:
 
     def _wants_more(self) -> bool:
         record, open_ended = self.record, self.record.settings.draws is None
-        record.ridges = []
+        record.ridges, record.labelled = [], []
         if not open_ended and (record.length < FIRST_CHECK or record.settings.monitor == []):
             return False  # too short to tell a ridge by, or made again for its draws alone
         if not (self._is_short_of_draws() and open_ended and _may_double(record)):
@@ -172,10 +173,16 @@ class Driver:
         suspect = self.assessment.suspect if self.assessment else None
         assessment = self.assessment = Assessment(self.record, self.resources.jobs)
         short = assessment.more_would_help(suspect, self._tick)
-        if not assessment.may_be_on_a_ridge:
+        record, ensemble, posterior = self.record, self._runner.ensemble, self.model.posterior
+        on_ridge = assessment.may_be_on_a_ridge
+        switching = (short or record.findings.modes) and mixtures(posterior.sampled)
+        if not (on_ridge or switching):
             return short
         with self.model.lock:
-            self.record.ridges = self._ridge_finder.find(self._runner.ensemble)
+            if on_ridge:
+                record.ridges = self._ridge_finder.find(ensemble)
+            if switching:
+                record.labelled = label_dependent(posterior, ensemble.foresee(1)[0])
         assessment.reconsider()
         return assessment.more_would_help(assessment.suspect, self._tick)
 

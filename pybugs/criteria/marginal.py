@@ -19,6 +19,7 @@ from pybugs.criteria.importance import efficiency, log_mean_error, log_mean_exp
 from pybugs.criteria.observations import Observations, among, is_trick, names_of, owners_of
 from pybugs.criteria.sample import MIXED, Sample, largest_rhat
 from pybugs.engine.findings import Findings
+from pybugs.engine.labels import mixtures, relabelling
 from pybugs.graph import Family
 from pybugs.library.distribution import UNBOUNDED
 from pybugs.plan.registry import CENTRINGS, LEAVES, NORMAL_BLOCK, SUMS
@@ -248,31 +249,21 @@ class MarginalLikelihood:
     def _require_all_labellings(self) -> None:
         """Where no search has led chains to relabel a mixture, each copy missed is lost mass."""
         observations, sample = self._observations, self._sample
-        labels = [f for f in observations.priors if f.distribution.categorical and f.count > 1]
-        for family in labels:
-            kinds, memory = int(family.parameters[0].sizes[0]), observations.space.memory
-            if kinds < 2:
-                continue
-            order = np.arange(memory.size)
-            for variable in observations.graph.variables.values():
-                cells = variable.cells.reshape(variable.shape)
-                for axis in np.flatnonzero(np.equal(variable.shape, kinds)):
-                    cells = cells.take([1, 0, *range(2, kinds)], axis=axis)
-                if np.isin(cells, sample.cells).all():
-                    order[variable.cells] = cells.ravel()
+        movable = observations.space.memory.mask(sample.cells)
+        for kinds, labels in mixtures(observations.priors).items():
+            order = relabelling(observations.graph, [1, 0, *range(2, kinds)], movable)
             columns, draw = np.searchsorted(sample.cells, order[sample.cells]), sample.draws[-1]
             means, swapped = sample.draws.mean(axis=0), draw[columns]
             if (abs(means - means[columns]) <= _SWITCHING * sample.draws.std(axis=0)).all():
                 continue
-            alike = [f for f in labels if f.parameters[0].sizes[0] == kinds]
-            own = np.isin(sample.cells, owners_of(alike)) & (swapped <= 2)
+            own = np.isin(sample.cells, owners_of(labels)) & (swapped <= 2)
             swapped[own] = 3 - swapped[own]
             terms = [term for prior in observations.priors for term in prior.terms()]
             joint = Evaluator(observations.space, sample.cells, [*terms, *observations.terms])
             before, after = joint.total(np.stack([draw, swapped]))
             if abs(before - after) < 1e-6:
                 raise Unavailable(
-                    f"the components that {names_of([family])} picks can swap labels, and the"
+                    f"the components that {names_of(labels)} picks can swap labels, and the"
                     " chains do not; order them"
                 )
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from pybugs.algebra.ragged import join
-from pybugs.engine.chains import NOTHING, Chains, Position
+from pybugs.engine.chains import NOTHING, Chain, Chains, Position, one_blas_thread
 from pybugs.engine.findings import Findings
 from pybugs.engine.warmup import warm_up
 from pybugs.native import WORK
@@ -49,6 +49,16 @@ class Ensemble:
         return self.chains.each(
             lambda chain: chain.record(self.sweep.program, draws, self.cells, self._output, thin)
         )
+
+    def foresee(self, sweeps: int) -> np.ndarray:
+        """The unknowns after each sweep of a copy of each chain, chain after chain."""
+        plan, cells = self.plan, self.plan.posterior.cells
+        output = plan.output(self.sweep, cells)
+        plan.linker.link()
+        copies = (Chain.at(position, plan.memory) for position in self.positions())
+        with one_blas_thread():
+            draws = [chain.record(self.sweep.program, sweeps, cells, output) for chain in copies]
+        return np.concatenate(draws)
 
     def positions(self) -> list[Position]:
         return [chain.position(self.plan.memory) for chain in self.chains.all]

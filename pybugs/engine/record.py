@@ -51,6 +51,7 @@ class Record:
     layout: StateLayout | None = None
     findings: Findings = field(default_factory=Findings)  # of the search for modes
     ridges: list[Ridge] = field(default_factory=list)  # looked for only where chains crawl
+    labelled: list[str] = field(default_factory=list)  # variables that switch with labels
     positions: list[Position] = field(default_factory=list)  # empty: start again from the seed
     positions_at: int = 0  # the length when they were taken; the draws since then are made again
     unmoved: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))  # cells

@@ -19,7 +19,7 @@ import numpy as np
 from pybugs.algebra.memory import COMPUTED, UNKNOWN
 from pybugs.algebra.ragged import join
 from pybugs.algebra.steps import rows_of
-from pybugs.engine.chains import Chain, one_blas_thread
+from pybugs.engine.chains import one_blas_thread
 from pybugs.engine.ensemble import Ensemble
 from pybugs.engine.findings import LEVEL, OTHER, ROTATION, SCALE, Ridge
 from pybugs.graph.evaluation import run_on
@@ -124,16 +124,10 @@ class RidgeFinder:
         self._likelihood = cache(lambda *rules: _Likelihood(posterior, rules))
 
     def find(self, ensemble: Ensemble) -> list[Ridge]:
-        cells, plan, positions = self._posterior.cells, ensemble.plan, ensemble.positions()
-        if len(cells) > _MOST_UNKNOWNS or any(stage.cuts for stage in plan.stages):
+        if len(self._posterior.cells) > _MOST_UNKNOWNS or any(s.cuts for s in ensemble.plan.stages):
             return []
-        output = plan.output(ensemble.sweep, cells)
-        plan.linker.link()
-        chains, each = (Chain.at(p, plan.memory) for p in positions), -(-_POINTS // len(positions))
         with np.errstate(all="ignore"), one_blas_thread():
-            program = ensemble.sweep.program
-            draws = np.concatenate([chain.record(program, each, cells, output) for chain in chains])
-            draws = _most_typical_first(draws)
+            draws = _most_typical_first(ensemble.foresee(-(-_POINTS // len(ensemble.chains.all))))
             # Two variances that add up show only once the effects between them are gone.
             found = self._likelihood(*SUMS).ridges(draws)
             return found or self._likelihood(*SUMS, NORMAL_BLOCK).ridges(draws)

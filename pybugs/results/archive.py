@@ -25,7 +25,7 @@ FORMAT = 1
 _PLAIN = (
     "release", "notes", "improper", "overflowed", "length", "goal", "finished", "stuck", "seconds",
     "cpu_seconds", "positions_at", "unknowns_order", "prior_only", "unfollowed", "top_level",
-    "derivations",
+    "derivations", "labelled",
 )  # fmt: skip
 
 
@@ -101,6 +101,7 @@ def unpacked(text: str, arrays: Mapping[str, np.ndarray]) -> Record:
     random = any((monitor.roles != FIXED).any() for monitor in monitors)
     header.setdefault("prior_only", random and not header["observed"])  # 0.1.0 did not save it
     header.setdefault("unfollowed", "")
+    header.setdefault("labelled", [])
     source, data = built(Source, header["source"]), get("data", header["data"])
     labels = Labels(**header.get("labels", {}))
     return Record(

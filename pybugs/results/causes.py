@@ -33,24 +33,30 @@ def is_crawling(row: np.ndarray) -> bool:
     return bool(row[ESS_BULK] < _CRAWLING and row[RHAT] > 1)
 
 
+def is_too_slow(ess: float, length: int) -> bool:
+    """Whether waiting is not worth it, for nodes that the data do not identify."""
+    return ess < _CRAWLING and length * FEWEST_EFFECTIVE > _LONGEST_WAIT * ess
+
+
 def ridge_causes(mixing: Mixing) -> Iterator[Cause]:
     """For the ridges on which a monitored node has failed."""
-    for ridge in mixing.record.ridges:
-        monitors = [m for m in mixing.record.monitors if m.name in ridge.variables]
-        if ridge.endless and monitors:
+    for ridge in _monitored(mixing):
+        if ridge.endless:
             yield Cause(_told(ridge), set(ridge.variables), lost=True)
-        elif sizes := [ess for m in monitors for ess in mixing.failures(m)[:, ESS_BULK]]:
-            needed = mixing.length * FEWEST_EFFECTIVE / min(sizes)
-            lost = min(sizes) < _CRAWLING and needed > _LONGEST_WAIT
-            yield Cause(_told(ridge), set(ridge.variables), lost)
+        elif sizes := mixing.failing_sizes(ridge.variables):
+            yield Cause(_told(ridge), set(ridge.variables), is_too_slow(min(sizes), mixing.length))
 
 
 def ridge_remarks(mixing: Mixing) -> Iterator[str]:
     """For those that the chains have crossed all the same."""
-    for ridge in mixing.record.ridges:
-        monitors = [m for m in mixing.record.monitors if m.name in ridge.variables]
-        if monitors and not (ridge.endless or any(len(mixing.failures(m)) for m in monitors)):
+    for ridge in _monitored(mixing):
+        if not (ridge.endless or mixing.failing_sizes(ridge.variables)):
             yield _told(ridge)
+
+
+def _monitored(mixing: Mixing) -> list[Ridge]:
+    names = {monitor.name for monitor in mixing.record.monitors}
+    return [ridge for ridge in mixing.record.ridges if names.intersection(ridge.variables)]
 
 
 def _told(ridge: Ridge) -> str:

@@ -145,7 +145,7 @@ class Assessment(Mixing):
     def _sound(self, explained: set[str]) -> list[str]:
         """The variables that converged, and that no known cause bears on."""
         others = (m for m in self.tables if m.name not in explained and len(m.moving))
-        return [monitor.name for monitor in others if not len(self.failures(monitor))]
+        return [monitor.name for monitor in others if not self.failing_sizes([monitor.name])]
 
     @cached_property
     def remarks(self) -> list[str]:

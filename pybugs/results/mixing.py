@@ -70,14 +70,15 @@ class Mixing:
         """The figures of one moving cell."""
         return _block_figures((monitor, cell, cell + 1))[0]
 
-    def failures(self, monitor: Monitor) -> np.ndarray:
-        """The figures of the cells that have not mixed."""
-        for block in self._blocks(monitor):
+    def failing_sizes(self, names: Container[str]) -> list[float]:
+        """The bulk ESS of each cell of these variables that has not mixed."""
+        sizes: list[float] = []
+        for block in (b for m in self.record.monitors if m.name in names for b in self._blocks(m)):
             if block not in self._done:
                 self._done[block] = _block_figures(block)
-        empty = np.empty((0, len(FIGURES)))
-        table = np.concatenate([empty, *(self._done[block] for block in self._blocks(monitor))])
-        return table[unmixed(table, monitor.roles)]
+            table = self._done[block]
+            sizes += table[unmixed(table, block[0].roles), ESS_BULK].tolist()
+        return sizes
 
     def first_failure(
         self, spared: Container[str], on_tick: Callable[[], None]

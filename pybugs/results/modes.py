@@ -1,11 +1,12 @@
 """What the modes that warm-up found mean for the verdict on a run."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from pybugs.engine.findings import DISTINCT, MIRRORED, RELABELLED, Marker, Mode
-from pybugs.results.causes import Cause, is_crawling
+from pybugs.results.causes import Cause, is_crawling, is_too_slow
 from pybugs.results.diagnostics import MEAN, RHAT, SD
 from pybugs.results.mixing import Mixing, in_brief
 
@@ -34,9 +35,9 @@ class ModeVerdict:
         self._monitors = {one.name: one for one in record.monitors if len(one.moving)}
         on_ridge = {name for ridge in record.ridges for name in ridge.variables}
         self._modes = [
-            mode
+            replace(mode, kind=RELABELLED) if _is_relabelling(mode, record.labelled) else mode
             for mode in record.findings.modes
-            if self._seen(mode) and not _variables([mode]) <= on_ridge
+            if self._seen(mode) and not on_ridge.issuperset(_variables([mode]))
         ]
         self._figures = {m: self._row(m) for mode in self._modes for m in self._seen(mode)}
 
@@ -78,33 +79,39 @@ class ModeVerdict:
         )
 
     def causes(self) -> Iterator[Cause]:
-        for kind, modes in _by_kind(self._modes).items():
-            names, variables = self._names(modes), _variables(modes)
-            unsettled = [mode for mode in modes if self._is_unsettled(mode)]
-            named = unsettled or [mode for mode in modes if self._keeps_apart(mode)]
-            if kind == DISTINCT and named:
-                fault = (
-                    "there are separate modes that could not be weighed, which differ in"
-                    f" {self._names(named)} (in one, {named[0].example}); rule out the"
-                    " unwanted ones by priors or bounds, or fit each alone and compare their log_ml"
-                )
-                yield Cause(fault, _variables(named), lost=bool(unsettled))
-            elif kind != DISTINCT and (unsettled or self._fail(variables)):
-                what, advice = _SYMMETRIES[kind]
+        kinds, mixing = _by_kind(self._modes), self._mixing
+        for kind, (what, advice) in _SYMMETRIES.items():
+            modes = kinds.get(kind, [])
+            variables = self._bearing(kind, modes)
+            unsettled, sizes = any(map(self._is_unsettled, modes)), mixing.failing_sizes(variables)
+            if unsettled or sizes:
                 how = "may miss some of the copies" if unsettled else "seldom change copies"
-                fault = f"{what.format(names=names)}, and the chains {how}; {advice}"
-                yield Cause(fault, variables, bool(unsettled) or self._mixing.length >= _PATIENCE)
+                fault = f"{what.format(names=self._names(variables))}, and the chains {how}"
+                waited = mixing.length >= _PATIENCE
+                lost = unsettled or waited or is_too_slow(min(sizes), mixing.length)
+                yield Cause(f"{fault}; {advice}", set(variables), lost)
+        distinct = kinds.get(DISTINCT, [])
+        hopeless = [mode for mode in distinct if self._is_unsettled(mode)]
+        if unweighed := hopeless or [mode for mode in distinct if self._keeps_apart(mode)]:
+            variables = _variables(unweighed)
+            fault = (
+                "there are separate modes that could not be weighed, which differ in"
+                f" {self._names(variables)} (in one, {unweighed[0].example}); rule out the"
+                " unwanted ones by priors or bounds, or fit each alone and compare their log_ml"
+            )
+            yield Cause(fault, set(variables), lost=bool(hopeless))
 
-    def _fail(self, variables: set[str]) -> bool:
-        monitors = (monitor for name, monitor in self._monitors.items() if name in variables)
-        return any(len(self._mixing.failures(monitor)) for monitor in monitors)
+    def _bearing(self, kind: str, modes: list[Mode]) -> list[str]:
+        """The variables that differ between modes of a kind, whether or not the search saw it."""
+        labelled = self._mixing.record.labelled if kind == RELABELLED else []
+        return list(dict.fromkeys([*_variables(modes), *labelled]))
 
     def remarks(self) -> Iterator[str]:
         """Of modes between which the chains moved."""
         blamed = {name for cause in self.causes() for name in cause.variables}
-        modes = [mode for mode in self._modes if not _variables([mode]) <= blamed]
+        modes = [mode for mode in self._modes if not blamed.issuperset(_variables([mode]))]
         for kind, own in _by_kind(m for m in modes if (m.share or 0) >= _WORTH_TELLING).items():
-            names = self._names(own)
+            names = self._names(self._bearing(kind, own))
             if kind != DISTINCT:
                 what, advice = _SYMMETRIES[kind]
                 yield f"{what.format(names=names)}, so their summaries pool the copies; {advice}"
@@ -116,12 +123,18 @@ class ModeVerdict:
                     " it badly"
                 )
 
-    def _names(self, modes: Iterable[Mode]) -> str:
-        return in_brief(list(dict.fromkeys(m.variable for one in modes for m in self._seen(one))))
+    def _names(self, variables: list[str]) -> str:
+        return in_brief([name for name in variables if name in self._monitors])
 
 
-def _variables(modes: Iterable[Mode]) -> set[str]:
-    return {marker.variable for mode in modes for marker in mode.markers}
+def _variables(modes: Iterable[Mode]) -> list[str]:
+    return list(dict.fromkeys(marker.variable for mode in modes for marker in mode.markers))
+
+
+def _is_relabelling(mode: Mode, labelled: list[str]) -> bool:
+    """Overlapping components hide that from a comparison of means, but the model shows it."""
+    unclear = mode.kind == MIRRORED or mode.share is None
+    return unclear and set(labelled).issuperset(_variables([mode]))
 
 
 def _by_kind(modes: Iterable[Mode]) -> dict[str, list[Mode]]:

@@ -172,3 +172,22 @@ def test_label_switching_is_told_as_such(kinds):
 def test_a_mirror_image_is_told_as_such():
     fit = run(FACTOR, {"y": SCORES}, "auto")
     assert fit.length == 1000 and "l, f can be mirrored" in told(fit)
+
+
+STICK = """for (i in 1:45) { z[i] ~ dcat(w[])  y[i] ~ dnorm(m[z[i]], t) }
+           v[1] ~ dbeta(1, 2)  v[2] ~ dbeta(1, 2)  t ~ dgamma(1, 1)
+           w[1] <- v[1]  w[2] <- (1 - v[1]) * v[2]  w[3] <- 1 - w[1] - w[2]
+           for (k in 1:3) { m[k] ~ dnorm(centre[k], 0.001) }
+           average <- inprod(w[], m[])  gap <- m[2] - m[1]"""
+
+
+@pytest.mark.parametrize("centre", [[0, 0, 0], [-8, 0, 8]])
+def test_labels_switch_without_a_search_unless_priors_tell_them_apart(centre, monkeypatch):
+    monkeypatch.setattr(sampling, "MOST_DRAWS", 2000)
+    y = np.random.default_rng(1).normal(np.repeat([-8, 0, 8], 15))
+    fit = run(STICK, {"y": y, "centre": centre}, inits=[{"m": [-8, 0, 8]}, {"m": [8, 0, -8]}])
+    if any(centre):
+        assert "labels" not in told(fit) and fit.length == 2000
+    else:
+        assert "can switch labels, which changes gap, m, v, w, z," in told(fit)
+        assert "t, average converged" in told(fit) and fit.length == 1000
