@@ -173,7 +173,7 @@ class Draws[M: BuiltModel]:
     def _selected(self, text: str, whole: bool = False) -> tuple[Monitor, np.ndarray]:
         """The monitor of a variable or slice, and the places of its cells in the variable.
 
-        Unless `whole`, the bare name of a monitored variable means its monitored cells.
+        Unless `whole`, a monitor that has some of the cells will do.
         """
         name = text.partition("[")[0].strip()
         monitor = self._monitors.get(name) or self._unmonitored(name)
@@ -185,7 +185,10 @@ class Draws[M: BuiltModel]:
         places, defined = np.asarray(cells - variable.start), graph.memory.kind[cells] != UNDEFINED
         if not defined.any():
             raise NotMonitored(f"nothing defines {text}")
-        return monitor if monitor.has(places[defined]).all() else self._unmonitored(name), places
+        present = monitor.has(places[defined])
+        return monitor if (
+            present.all() if whole else np.isin(places, monitor.listed).any()
+        ) else self._unmonitored(name), places
 
     def __getitem__(self, name: str) -> np.ndarray:
         monitor, places = self._selected(str(name), whole=True)
@@ -197,7 +200,7 @@ class Draws[M: BuiltModel]:
         found: dict[str, np.ndarray] = {}
         for name in self.names if names is None else listed_names(names):
             monitor, places = self._selected(name)
-            places = places[monitor.has(places)]
+            places = places[np.isin(places, monitor.listed)]
             draws = monitor.at(places, self.moving_draws(monitor))
             found |= zip(monitor.labels(places), np.moveaxis(draws, 2, 0))
         return found

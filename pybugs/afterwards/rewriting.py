@@ -16,7 +16,7 @@ from pybugs.afterwards.recall import moving_cells
 from pybugs.data.axes import calls_in, is_elementwise
 from pybugs.errors import BugsError
 from pybugs.graph import Graph
-from pybugs.syntax import Apply, Bound, Name, Node, Number, Statement, names_in
+from pybugs.syntax import Apply, Bound, ForLoop, Name, Node, Number, Statement, names_in
 
 _BY_POSITION = ("rank", "sort", "order", "ranked")
 
@@ -163,7 +163,7 @@ class Rewriter:
         return set(counters())
 
     def _as_fitted(self, node: Node, one: Statement) -> Node:
-        used, loops = counters_in(node, one), []
+        used, loops = counters_in(node, one), list[ForLoop]()
         for loop in reversed(one.loops):
             if loop.counter in used:
                 used |= counters_in(loop.over, one)

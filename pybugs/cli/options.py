@@ -31,7 +31,7 @@ def _sampler(context: click.Context, option: click.Parameter, name: str) -> str:
 def _quantiles(context: click.Context, option: click.Parameter, text: str | None) -> Any:
     if text is None:
         return None
-    return [click.FloatRange(0, 1).convert(part, option, context) for part in text.split(",")]
+    return [click.FloatRange(0, 1)(part, option, context) for part in text.split(",")]
 
 
 table_options = together(

@@ -89,7 +89,9 @@ class Evaluator:
     def jointly(self, cells: np.ndarray) -> Callable[[np.ndarray, np.ndarray, Any], np.ndarray]:
         """`values` for any of these cells, by one program, so that one seed gives one outcome."""
         compiled = self._compile([], cells)
-        return lambda some, draws, seed: self._run(compiled, draws, some, seed=seed)[:-1]
+        return lambda some, draws, seed: self._run(compiled, draws, some, 0, seed, by_draw=True)[
+            :-1
+        ]
 
     def _compile(self, items: Sequence[Item], read: np.ndarray) -> _Request:
         links = self._links
@@ -101,11 +103,11 @@ class Evaluator:
 
     def _run(
         self, compiled: _Request, draws: np.ndarray, outputs: np.ndarray, summed: int = 0,
-        seed: Any = 0,
+        seed: Any = 0, by_draw: bool = False,
     ) -> np.ndarray:  # fmt: skip
         (program, columns), bits = compiled, np.random.SFC64(seed)
         state = new_state(self._space.memory, bits)
-        return replay(state, program, self.inputs, draws, outputs, columns, summed)
+        return replay(state, program, self.inputs, draws, outputs, columns, summed, by_draw)
 
 
 def _adding(term: Term, cells: np.ndarray) -> Loop:

@@ -190,10 +190,10 @@ class _Matcher:
             table = np.array([np.nan, *(codes[label] for label in self.incoming[name])])
             self.data[name] = np.array(table[np.nan_to_num(self.data[name]).astype(int)])
         self.levels |= {name: levels for name in columns if name in names or name in self.levels}
-        for axis in along:
-            if axis[0] in self.new and axis[1] < self.data[axis[0]].ndim:
+        for where in along:
+            if where[0] in self.new and where[1] < self.data[where[0]].ndim:
                 doubtful = bool(moved) or not orders
-                self._align(axis, stated.get(axis), levels, names[0], doubtful)
+                self._align(where, stated.get(where), levels, names[0], doubtful)
 
     def _most_first(self, name: str) -> int:
         return -len(self.incoming[name])

@@ -39,7 +39,7 @@ class Spread:
             )
         if hdi is not None and not (isinstance(hdi, Real) and 0 < float(hdi) < 1):
             raise BugsError(f"hdi is a probability between 0 and 1, such as 0.9, not {hdi}")
-        return cls(listed, hdi)
+        return cls(listed, None if hdi is None else float(hdi))
 
     @property
     def columns(self) -> list[str]:
@@ -160,7 +160,7 @@ class Summary(Tabular, Mapping[str, dict[str, float]]):
             if shorten and anything_moves and count > 1 and not (len(monitor.moving) or asked):
                 constants.append(monitor.name)
                 continue
-            most = MOST_ROWS * (1 if anything_moves and not asked else 10)
+            most = MOST_ROWS * (1 if anything_moves else 10)
             shown = KEPT_ROWS if shorten and count > most else count
             labels = map(self._labels.named, monitor.labels(monitor.listed[:shown]))
             table = self._table(monitor, shown).tolist()
@@ -171,5 +171,5 @@ class Summary(Tabular, Mapping[str, dict[str, float]]):
         if running := [m.name for m in self._figures if isinstance(m.store, RunningSums)]:
             notes.append(f"Summarised without draws or quantiles: {', '.join(running)}.")
         if notes or any(row[0].startswith("...") for row in rows):
-            notes.append("Monitor a variable by name to have all of it.")
+            notes.append("Monitor a variable by name to have all of it, or name it with nodes.")
         return Table(["", *self._columns], rows, [*notes, *self._notes])
