@@ -29,6 +29,10 @@ def command(model: Path, data: tuple[Path, ...], monitor: tuple[str, ...], **opt
         from pybugs.afterwards.deriving import Derivations
 
         Derivations(Model(model, data), showing.derive).graph()
+    if showing.by:
+        from pybugs.criteria.observations import Observations
+
+        Observations.of(Model(model, data), None, showing.by)
     criteria = showing.criteria or showing.report is not None
     named = [text for text in monitor if text.strip(", ")] or None
     showing.show(run(model, data, monitor=named, criteria=criteria, **options), out=options["out"])

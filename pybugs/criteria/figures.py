@@ -15,7 +15,7 @@ from pybugs.criteria.marginal import METHODS, MarginalLikelihood, maximum_likeli
 from pybugs.criteria.observations import Observations, among, is_trick, names_of
 from pybugs.criteria.pointwise import Likelihood, Replication, gather_blocks
 from pybugs.criteria.result import USUAL, Criteria, key_of
-from pybugs.criteria.sample import Sample, sample_of
+from pybugs.criteria.sample import Effort, Sample, sample_of
 from pybugs.criteria.units import By
 from pybugs.criteria.validation import REFIT, Fold, doubts, refits
 from pybugs.draws import Draws
@@ -27,6 +27,7 @@ from pybugs.graph import Family
 _MOST_DRAWS = 40_000
 _USUAL_REFITS = 8
 _NEEDED_REFITS = 10, 40  # the fewest and the most, for units that have no other estimate
+_SHARED_REFIT = Effort(draws=700, warmup=300, chains=2)  # many scores average their errors out
 _REFIT_OVERHEAD = 1.5e8  # operations that take as long as setting a refit up
 _USUAL_REFIT_SIZE = 2000  # observations and unknowns
 _USUAL_MARGINAL_SIZE = 2000  # observations
@@ -53,8 +54,8 @@ def criteria_of(
         likelihood = Likelihood(observations, sample, thin=not marginal)
         _pointwise_figures(found, likelihood, loss_weight)
         with _attempt(found, "aic", "bic"):
-            single = observations if by is None else Observations(fit.model.posterior, nodes)
-            highest, size = maximum_likelihood(single, sample, families)
+            unknowns = likelihood.parents, likelihood.summed
+            highest, size = maximum_likelihood(observations, sample, families, *unknowns)
             found.add("aic", 2 * size - 2 * highest)
             found.add("bic", size * math.log(len(observations)) - 2 * highest)
         own = np.sort(cells_written(families))
@@ -203,7 +204,8 @@ def _refits(
     shared = int(np.interp(most, (0, _USUAL_REFITS), _NEEDED_REFITS)) if refit is None else most
     groups = [*doubtful[:, None], *(needed[at::shared] for at in range(min(shared, len(needed))))]
     try:
-        folds = list(refits(observations, likelihood.sample, groups, jobs=jobs))
+        effort = _SHARED_REFIT if len(needed) > shared else REFIT
+        folds = list(refits(observations, likelihood.sample, groups, effort, jobs))
     except BugsError as error:
         found.notes.append(f"no observation was refitted: {error.reason}")
         return []

@@ -269,15 +269,16 @@ class MarginalLikelihood:
 
 
 def maximum_likelihood(
-    observations: Observations, sample: Sample, own: Sequence[Family]
-) -> tuple[float, int]:
+    observations: Observations, sample: Sample, own: Sequence[Family], parents: np.ndarray,
+    summed: np.ndarray,
+) -> tuple[float, int]:  # fmt: skip
     """The largest log-likelihood, and the number of free parameters.
 
-    `own` are the latent nodes that belong to single observations.
+    `own` are the latent nodes that belong to single observations. The likelihood depends on
+    `parents` once the states `summed` are summed out of it.
     """
     memory, graph = observations.space.memory, observations.graph
-    parents = sample.cells[observations.likelihood.reads]
-    if not len(parents):
+    if not len(parents) + len(summed):
         return float(observations.likelihood.total(sample.draws[:1])[0]), 0
     touched = memory.mask(parents)
     owners = [f.owner[f.layout.row[touched[f.cells]]] for f in observations.priors]
@@ -297,9 +298,13 @@ def maximum_likelihood(
         raise Unavailable(f"{names} is latent, so the parameters cannot be counted")
     if len(parents) > MOST_FOR_NEWTON:
         raise Unavailable(f"there are more than {MOST_FOR_NEWTON} parameters")
-    density = observations.density(priors)
-    terms = [term for term in density.terms if np.isin(term.owner[0], observations.owners)]
-    free = Free(reduce(replace(density, terms=terms), []), sample.thinned(1000))
+    states = among(observations.priors, summed)
+    density, kept = observations.density([*priors, *states]), join([observations.members, summed])
+    terms = [term for term in density.terms if np.isin(term.owner[0], kept)]
+    reduction = reduce(replace(density, terms=terms), SUMS)
+    if not len(parents) or np.isin(summed, reduction.density.cells).any():
+        raise Unavailable(f"{names_of(states)} is latent, so the parameters cannot be counted")
+    free = Free(reduction, sample.thinned(1000))
     size = free.points.shape[1]
     if len(free.points) <= 2 * size:
         raise Unavailable("there are too few draws")

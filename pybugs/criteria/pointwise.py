@@ -84,7 +84,7 @@ class Likelihood:
         self.sample = sample.thinned(states.affordable_draws) if states and thin else sample
         self.total = np.zeros(len(self.sample))  # of all units, once `blocks` has run
 
-    @property
+    @cached_property
     def parents(self) -> np.ndarray:
         """The unknowns on which it depends."""
         if self._states:
@@ -190,8 +190,8 @@ def log_likelihood(
         if own.stop - own.start < variable.size:
             index = np.array(np.unravel_index(owners[own] - variable.start, shape)) + 1
             # An array node goes by the indices that tell it from the others.
-            if any(f.layout.shape for f in families if f.statement.target.name == name):
-                index = index[np.ptp(index, axis=1) > 0] if index.shape[1] > 1 else index[:1]
-            found.indices[name], shape = index.T, index.shape[1:]
+            arrays = any(f.layout.shape for f in families if f.statement.target.name == name)
+            axes = [k for k, along in enumerate(index) if np.ptp(along) or not arrays] or [0]
+            found.indices[name], shape = {k: index[k].tolist() for k in axes}, index.shape[1:]
         found[name] = values[:, own].reshape(sample.chains, -1, *shape)
     return found

@@ -44,9 +44,11 @@ def _labelled(
         known = {*model.data, *(name for f in families for name in f.frame.counters)}
         raise BugsError(
             f"{by} is neither a variable of the data nor the counter of a loop around an "
-            f"observed node{suggestion(by, known)}"
+            f"observed node (text counts only if the model indexes by it){suggestion(by, known)}"
         )
     labels, codes = _coded(np.atleast_1d(model.data[by] if isinstance(by, str) else by))
+    if isinstance(by, str) and (levels := model.recipe.labels.levels.get(by)):
+        labels = [label if label == "nan" else levels[int(label) - 1] for label in labels]
     for name in {family.statement.target.name for family in families}:
         variable = model.graph.variables[name]
         axes = range(len(variable.shape) - codes.ndim + 1)

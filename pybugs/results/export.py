@@ -22,10 +22,10 @@ _INDEX = ("chain", "draw")
 
 
 class LogLikelihood(dict[str, np.ndarray]):
-    """Arrays by variable. Where one lists the observations, `indices` has a row for each."""
+    """Arrays by variable. Where one lists the observations, `indices` has theirs by axis."""
 
     def __init__(self) -> None:
-        self.indices: dict[str, np.ndarray] = {}
+        self.indices: dict[str, dict[int, list[int]]] = {}
 
 
 def exported(record: Record) -> dict[Monitor, np.ndarray]:
@@ -107,13 +107,15 @@ def _posterior(record: Record) -> Iterator[tuple[str, Any]]:
             yield name, array.assign_coords({array.dims[2]: cells})
 
 
-def _log_likelihood(arrays: Mapping[str, np.ndarray]) -> Iterator[tuple[str, Any]]:
+def _log_likelihood(record: Record, arrays: Mapping[str, np.ndarray]) -> Iterator[tuple[str, Any]]:
     indices = arrays.indices if isinstance(arrays, LogLikelihood) else {}
     for name, values in arrays.items():
         key, array = _variable(name, values)
-        if (rows := indices.get(name)) is not None:
-            labels = rows[:, 0] if rows.shape[1] == 1 else [",".join(x) for x in rows.astype(str)]
-            array = array.assign_coords({array.dims[2]: labels})
+        if own := indices.get(name):
+            labels, (first, *others) = record.recipe.labels, own
+            texts = zip(*(labels.at(name, axis, along) for axis, along in own.items()))
+            named = others or labels.along(name, first)
+            array[array.dims[2]] = list(map(",".join, texts)) if named else own[first]
         yield key, array
 
 
@@ -133,7 +135,7 @@ def to_groups(record: Record, log_likelihood: Mapping[str, np.ndarray] | None) -
     groups = {
         "posterior": dict(_posterior(record)),
         "sample_stats": dict(_variable(*item) for item in statistics.items()),
-        "log_likelihood": dict(_log_likelihood(log_likelihood or {})),
+        "log_likelihood": dict(_log_likelihood(record, log_likelihood or {})),
         "observed_data": dict(_variable(*item, ()) for item in record.observed.items()),
         "constant_data": dict(_variable(n, a, ()) for n, a in constant.items() if _is_name(n)),
     }

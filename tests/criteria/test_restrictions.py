@@ -8,7 +8,7 @@ import pytest
 from click.testing import CliRunner
 from leave_one_out import differences
 from programs import random_case
-from scipy import special, stats
+from scipy import optimize, special, stats
 
 import pybugs
 from pybugs.cli import main
@@ -107,6 +107,9 @@ def test_restricted_states_are_summed_out(kind):
         assert figure == pytest.approx(exact_loo(whole, ratios).sum(), abs=error)
     assert found.dbar == pytest.approx(-2 * special.softmax(whole) @ whole, abs=2 * deviance_error)
     assert found.dhat == pytest.approx(-2 * by_site(kind, fit["p"].mean()).sum(), abs=0.02)
+    if kind in ("occupancy", "N-mixture", "capture histories"):
+        best = optimize.minimize_scalar(lambda p: -by_site(kind, p).sum(), bounds=(0.1, 0.9))
+        assert found.aic == pytest.approx(2 * best.fun + 2, abs=1e-3)
     p, others = fit["p"][0, :5], np.arange(3) > 0
     exact = by_site(kind, p) - by_site(kind, p, others)
     assert fit.log_likelihood()["y"][0, :5, :, 0] == pytest.approx(exact, abs=2e-3)
