@@ -59,12 +59,13 @@ def criteria_of(
             found.add("aic", 2 * size - 2 * highest)
             found.add("bic", size * math.log(len(observations)) - 2 * highest)
         own = np.sort(cells_written(families))
-        # Given a state that units share, marginal figures would miss what they rule out.
-        if families and marginal is not False and np.isin(likelihood.summed, own).all():
-            if len(own) == len(likelihood.summed):
+        if families and marginal is not False:
+            # Given a state that units share, marginal figures would miss what they rule out.
+            plain = join([]) if np.isin(likelihood.summed, own).all() else likelihood.summing
+            if np.isin(own, likelihood.summed).all():
                 _marginal_already(found)
-            else:
-                _marginal_figures(found, sample, families, home, bool(marginal))
+            elif len(plain) < len(observations):
+                _marginal_figures(found, sample, families, home, bool(marginal), plain)
         folds = _refits(found, fit, likelihood, own, refit, jobs)
         _leave_one_out(found, folds, likelihood.widened[0], _unseen(found, likelihood, own))
     everything = observations if nodes is None and by is None else Observations(fit.model.posterior)
@@ -150,8 +151,10 @@ def _marginal_already(found: Criteria) -> None:
 
 
 def _marginal_figures(
-    found: Criteria, sample: Sample, families: list[Family], home: np.ndarray, asked: bool
-) -> None:
+    found: Criteria, sample: Sample, families: list[Family], home: np.ndarray, asked: bool,
+    plain: np.ndarray,
+) -> None:  # fmt: skip
+    """The units `plain` keep their plain figures."""
     observations, found.latent = found.observations, names_of(families)
     with _attempt(found, "dic_marginal", "waic_marginal", "elpd_loo_marginal"):
         if not asked:
@@ -164,6 +167,8 @@ def _marginal_figures(
         pointwise = gather_blocks(integrated.blocks(sample.draws), len(observations), sample)
         if not np.isfinite(pointwise.mean).all():
             raise Unavailable("the integrals overflow at some draws")
+        for name, values in vars(pointwise).items():
+            values[plain] = getattr(found.conditional, name)[plain]
         found.marginal = pointwise
         found.add("dbar_marginal", -2 * pointwise.mean.sum())
         with _attempt(found, "dic_marginal"):

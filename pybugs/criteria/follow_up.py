@@ -33,14 +33,17 @@ class FollowUp:
     replicates: np.ndarray  # draw × case, uncensored
     seed: int
 
-    def limits(self) -> tuple[np.ndarray, np.ndarray]:
-        """Draw × case: a replicate is seen if it lies between the two."""
-        random, draws = np.random.default_rng([self.seed, 8]), len(self.replicates)
-        lower = -_upper_limits(-self.high, -self.low, draws, random)
-        return lower, _upper_limits(self.low, self.high, draws, random)
+    def limits(self, blind: bool = False) -> tuple[np.ndarray, np.ndarray]:
+        """Draw × case: a replicate is seen if it lies between the two.
 
-    def seen(self) -> np.ndarray:
-        lower, upper = self.limits()
+        `blind` limits ignore the value of their own case, as a prediction of that value must.
+        """
+        random, draws = np.random.default_rng([self.seed, 8]), len(self.replicates)
+        lower = -_upper_limits(-self.high, -self.low, draws, random, blind)
+        return lower, _upper_limits(self.low, self.high, draws, random, blind)
+
+    def seen(self, blind: bool = False) -> np.ndarray:
+        lower, upper = self.limits(blind)
         return (lower < self.replicates) & (self.replicates < upper)
 
     @property
@@ -49,14 +52,14 @@ class FollowUp:
 
 
 def _upper_limits(
-    low: np.ndarray, high: np.ndarray, draws: int, random: np.random.Generator
+    low: np.ndarray, high: np.ndarray, draws: int, random: np.random.Generator, blind: bool
 ) -> np.ndarray:
     """A case that is missing, or known only by an interval, is never seen."""
     exact, above = low == high, np.isposinf(high)
     # A case that was seen at a limit had ended before it was reached.
     times = np.where(exact, np.nextafter(low, -np.inf), low)
     at, left = kaplan_meier(times[exact | above], above[exact | above])
-    start = np.r_[1, left][np.searchsorted(at, low[exact])]
+    start = np.r_[1, left][np.searchsorted(at, low[exact]) * (not blind)]
     limits = np.tile(np.where(above, low, np.where(np.isneginf(low), np.inf, -np.inf)), (draws, 1))
     drawn = np.searchsorted(-left, -start * random.random((draws, len(start))))
     limits[:, exact] = np.r_[at, np.inf][drawn]

@@ -93,6 +93,12 @@ class Observations:
             found.owners = found.members[np.unique(found.units, return_index=True)[1]]
         return found
 
+    def one_by_one(self) -> Self:
+        """With each observation as a unit."""
+        if len(self) == len(self.members):
+            return self
+        return type(self)(self.posterior, names_of([*self.exact, *self.censored]).split(", "))
+
     def __len__(self) -> int:
         return len(self.owners)
 

@@ -79,8 +79,12 @@ class Likelihood:
 
     def __init__(self, observations: Observations, sample: Sample, thin: bool = True) -> None:
         self.observations, self._restrictions = observations, Restrictions(observations, sample)
-        self._states = states = states_of(observations, sample, self._restrictions.states())
-        self.summed = states.cells if states else join([])
+        states = states_of(observations, sample, cells := self._restrictions.states(nearly=True))
+        if len(cells) and not states:
+            states = states_of(observations, sample, self._restrictions.states(nearly=False))
+        self._states = states
+        # The states, and the units that read them.
+        self.summed, self.summing = (states.cells, states.units) if states else (join([]), join([]))
         self.sample = sample.thinned(states.affordable_draws) if states and thin else sample
         self.total = np.zeros(len(self.sample))  # of all units, once `blocks` has run
 

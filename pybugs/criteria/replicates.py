@@ -90,7 +90,7 @@ class Predictive(Tabular, Mapping[str, np.ndarray]):
         if not (cohort := self.cohort(name)):
             return replicates
         sizes = [self.draws[other][0, 0].size for other in cohort.names]
-        seen = np.hsplit(cohort.seen(), np.cumsum(sizes))[cohort.names.index(name)]
+        seen = np.hsplit(cohort.seen(blind=True), np.cumsum(sizes))[cohort.names.index(name)]
         found = replicates.reshape(seen.shape).copy()
         for column, kept in zip(found.T, seen.T):
             if kept.any():

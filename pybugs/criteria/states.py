@@ -92,7 +92,8 @@ class States:
             sites[order.root[scope[0]]].factors.append(node)
         self._sites = sorted(sites.values(), key=lambda site: site.shape)
         self.entries = sum(site.entries for site in self._sites)
-        self._unit = dict(zip(scopes, observations.unit_at(np.array([*scopes])).tolist()))
+        units = observations.unit_at(np.array([*scopes]))
+        self._unit, self.units = dict(zip(scopes, units.tolist())), np.unique(units[units >= 0])
 
     @property
     def affordable_draws(self) -> int:

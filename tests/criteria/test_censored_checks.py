@@ -1,5 +1,7 @@
 """Predictive checks of censored data compare like with like, however the censoring is spelt."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -82,3 +84,18 @@ def test_the_curve_is_that_of_kaplan_and_meier():
     at, left = kaplan_meier(times, ended)
     theirs = stats.ecdf(stats.CensoredData.right_censored(times, ~ended)).sf
     assert left == pytest.approx(theirs.evaluate(at))
+
+
+def test_the_survival_curve_of_a_right_model_lies_among_its_replicates():
+    plot = replace(run(*spellings(TIMES)["two variables"]).plot, in_pyplot=False)
+    for figure in (plot.survival(), plot.predictive()):
+        *replicates, observed, _ = figure.axes[0].lines
+        for time in (0.5, 1, 2):
+            ours, *theirs = (
+                line.get_ydata()[np.searchsorted(line.get_xdata(), time) - 1]
+                for line in (observed, *replicates)
+            )
+            assert min(theirs) < ours < max(theirs)
+            assert ours == pytest.approx(np.exp(-time / 2), abs=0.1)
+    with pytest.raises(pybugs.BugsError, match="right-censored"):
+        run(loop("t[i] ~ dexp(r)"), {"t": TIMES}).plot.survival()

@@ -48,6 +48,10 @@ KINDS = {
         sites("z[i] ~ dbern(0.6)  q[i, 1] <- 0  q[i, 2] <- p", "dbern(q[i, z[i] + 1])"),
         SEEN, np.c_[[0, 1]], [0.4, 0.6], bernoulli,
     ),
+    "occupancy with a floor": (
+        sites("z[i] ~ dbern(0.6)", "dbern(z[i] * p + 1.0E-6 * (1 - z[i]))"),
+        SEEN, np.c_[[0, 1]], [0.4, 0.6], lambda y, z, p: bernoulli(y, 1, np.where(z, p, 1e-6)),
+    ),
     "N-mixture": (
         sites("z[i] ~ dpois(3)", "dbin(p, z[i])"),
         COUNTS, np.c_[SIZES], stats.poisson.pmf(SIZES, 3),
