@@ -97,5 +97,5 @@ def test_the_survival_curve_of_a_right_model_lies_among_its_replicates():
             )
             assert min(theirs) < ours < max(theirs)
             assert ours == pytest.approx(np.exp(-time / 2), abs=0.1)
-    with pytest.raises(pybugs.BugsError, match="right-censored"):
+    with pytest.raises(pybugs.BugsError, match="censored on the right"):
         run(loop("t[i] ~ dexp(r)"), {"t": TIMES}).plot.survival()
