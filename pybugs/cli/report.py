@@ -10,7 +10,7 @@ import click
 @click.option("--out", type=Path, metavar="PAGE", help="[default: FILE, ending in .html]")
 @click.option(
     "--criteria/--no-criteria", default=True,
-    help="Include predictive checks and DIC, WAIC and the like, which may sample again.",
+    help="Include checks of priors and predictions, and the criteria, which may sample again.",
 )  # fmt: skip
 def command(file: Path, out: Path | None, criteria: bool) -> None:
     """Write one self-contained web page about a saved fit."""

@@ -157,3 +157,15 @@ def test_arviz_gets_replicates_that_are_censored_as_the_data_were():
     data = {"t": [0.5, 1, 1.5, None, None, None], "limit": [0, 0, 0, 2, 2, 2]}
     replicates = run(text, data, 200).to_arviz(posterior_predictive=True)["posterior_predictive"]
     assert replicates["t"].shape == (2, 200, 3) and replicates["t"].max() < 2
+
+
+def test_nodes_may_be_derived_or_unmonitored(tmp_path):
+    text = MEAN % "dnorm(1, 4); twice <- 2 * mu"
+    fit = pybugs.run(text, FOUR, draws=200, monitor="twice", seed=1, quiet=True)
+    found = fit.derive("thrice <- 3 * mu").sensitivity("mu, thrice")
+    assert found["thrice"]["prior"] == pytest.approx(fit.sensitivity()["mu"]["prior"])
+    pytest.importorskip("xarray")
+    assert list(fit.to_arviz(prior=True)["prior"]) == ["twice"]
+    pytest.importorskip("matplotlib")
+    page = fit.report(tmp_path / "a.html").read_text()
+    assert "<td>thrice</td>" in page and "Left out" not in page
