@@ -57,6 +57,16 @@ def _checked_sampler(name: str) -> str:
     return name
 
 
+def _with_levels(error: BugsError, recipe: Recipe) -> BugsError:
+    """An index that is out of range may be a level, whose number the user never saw."""
+    found = re.search(r"\(([\w.]+)\[[^]]*\] is (\d+)\)", error.reason)
+    levels = recipe.labels.levels.get(found[1], []) if found else []
+    if not found or not 0 < int(found[2]) <= len(levels):
+        return error
+    hint = f"; {found[1]} has {len(levels)} levels, of which this is {levels[int(found[2]) - 1]!r}"
+    return BugsError(error.reason + hint, error.place, error.note)
+
+
 def _fits_exactly(recipe: Recipe) -> bool:
     try:
         return not any(unread_rows(BuiltModel(recipe).graph))
@@ -89,7 +99,11 @@ class Model(BuiltModel):
             if len(fitting) != 1 or measures_data(base.source):
                 raise
             (data,) = fitting
-        super().__init__(base.matching(data, coords))
+        recipe = base.matching(data, coords)
+        try:
+            super().__init__(recipe)
+        except BugsError as error:
+            raise _with_levels(error, recipe) from None
         for name in (
             (coords or {}).keys() & self.recipe.labels.coords.keys() & self.graph.variables.keys()
         ):

@@ -119,7 +119,8 @@ def evaluated(
     """The variables that these statements of the graph define."""
     names = list(dict.fromkeys(statement.target.name for statement in statements))
     names = [name for name in names if name in graph.variables]
-    kept = join([moving_cells(graph, name) for name in graph.variables if name not in names])
+    computed = {*names, *({"deviance"} - fit.model.graph.variables.keys())}
+    kept = join([moving_cells(graph, name) for name in graph.variables if name not in computed])
     for family in graph.families:
         if family.statement.target.name in names and family.observed.any():
             raise family.refuse("an observation would change the posterior; fit it in the model", 0)

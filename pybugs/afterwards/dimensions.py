@@ -74,11 +74,12 @@ class Dimension:
     is_group: bool
     is_series: bool  # a node reads an earlier one of the same variable
     replaced: bool = False  # its positions are other things than in the fit
+    edited: bool = False  # they are the same things, but with other data
     size_names: set[str] = field(default_factory=set)
 
     @property
     def altered(self) -> bool:
-        return self.replaced or self.size != self.before
+        return self.replaced or self.edited or self.size != self.before
 
 
 class Dimensions:
@@ -173,6 +174,9 @@ class Dimensions:
         for name in arrays:
             if rows := self._rows_of(name):
                 rows.replaced = True
+            elif name in changed:
+                along = self.along(name)
+                next((one for one in along if one.is_group), along[0]).edited = True
         sizes: dict[str, np.ndarray] = {}
         for dimension in self.all:
             self._measure(dimension, changed, new)
@@ -191,7 +195,14 @@ class Dimensions:
         return None
 
     def _has_observations(self, dimension: Dimension) -> bool:
-        return any(name in self.observed for name, _ in dimension.axes)
+        censored = {
+            one.target.name
+            for one in self.statements
+            for bound in one.bounds
+            if bound.kind != "T"
+            if any(dimension in self.along(use.name) for use in names_in(bound.low, bound.high))
+        }
+        return any(name in self.observed | censored for name, _ in dimension.axes)
 
     def _measure(self, dimension: Dimension, changed: Arrays, new: Arrays) -> None:
         old, before = self.model.recipe.data, dimension.before

@@ -38,6 +38,7 @@ class NewData:
         labels = relabelled(self.text, self.arrays, recipe.labels, rows, new.dimnames)
         self.recipe = replace(recipe, labels=labels)
         self._check_columns(new)
+        self._check_levels()
         seen = (family for family in model.graph.families if family.observed.any())
         self.tricks = {family.statement.target.name for family in seen if is_trick(family)}
         self.incidental = self.tricks | self._censoring_indicators()
@@ -71,6 +72,19 @@ class NewData:
             for was, own, dimension in zip(before, now, self.dimensions.along(name)):
                 if was and own and was != own[: len(was)] and not dimension.replaced:
                     raise BugsError(f"{name} has {listed(own)} where the fit had {listed(was)}")
+
+    def _check_levels(self) -> None:
+        """A new level has a meaning as a new group, but not as a number."""
+        indices = {name for one in self.dimensions.all for name in one.indices}
+        for name in sorted(
+            self.new_levels().keys() & self.given.keys() - indices - {*self.observed}
+        ):
+            before = self.model.recipe.labels.levels[name]
+            if (code := np.nanmax(self.given[name], initial=0)) > len(before):
+                level = self.recipe.labels.levels[name][int(code) - 1]
+                raise BugsError(
+                    f"{name} has the new level {level!r}; the fit knows {listed(before)}"
+                )
 
     def _censoring_indicators(self) -> set[str]:
         return {

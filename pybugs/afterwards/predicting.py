@@ -108,7 +108,8 @@ class _Job:
         body += self._fitted_values(rewriter)
         self.reads = dependence((*block, *body))
         self._refuse(rewriter.refused)
-        for name in sorted(data.outcomes - data.incidental) if wanted is None else wanted:
+        outcomes = (data.outcomes | rewriter.uncensored) - data.incidental
+        for name in sorted(outcomes) if wanted is None else wanted:
             if name in self.refused:
                 raise self.refused[name]
         declared = (use for use in data.text.declared if use.name not in self.refused)
@@ -124,7 +125,11 @@ class _Job:
             if {use.name for use in names_in(one.right)} & data.changed() - used:
                 raise unrepeatable(one.right)
         arrays = {name: array for name, array in data.arrays.items() if name in used}
-        self.graph = graph_of(text, arrays, seed=data.recipe.data_seed)[0]
+        try:
+            self.graph = graph_of(text, arrays, seed=data.recipe.data_seed)[0]
+        except BugsError as error:
+            reason = f"with the new data, and the outcomes left blank, {error.reason}"
+            raise BugsError(reason, error.place, error.note) from None
         self._check_rows()
         self._note("As in the fit", rewriter.kept_values(self.graph))
         self._note("Drawn without censoring", sorted(rewriter.uncensored - self.refused.keys()))

@@ -5,13 +5,20 @@ whatever sums up the fitted rows or groups keeps its fitted value. The exception
 sums up the new rows, such as `mean(p[])`. Censoring belongs to the fitted rows, and is dropped.
 """
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-import networkx as nx
 import numpy as np
 
-from pybugs.afterwards.dimensions import Dimension, Dimensions, counters_in, counters_of, is_range
+from pybugs.afterwards.dimensions import (
+    Dimension,
+    Dimensions,
+    below,
+    counters_in,
+    counters_of,
+    is_range,
+)
 from pybugs.afterwards.recall import moving_cells
 from pybugs.data.axes import calls_in, is_elementwise
 from pybugs.errors import BugsError
@@ -36,21 +43,31 @@ class Rewriter:
 
     def _summaries(self) -> set[str]:
         """Output that sums up the new rows' unknowns, and the constants that only it reads."""
-        dimensions, graph = self.dimensions, self.dimensions.model.graph
+        dimensions, graph, sums = self.dimensions, self.dimensions.model.graph, self._sums()
         reads, random = dimensions.reads, {s.target.name for s in dimensions.statements if s.random}
-        moving = {n for n in graph.variables if len(moving_cells(graph, n))} | self.observed
-        rows = {n for n in reads if n in self.observed or (n in moving and dimensions.has_rows(n))}
-        found = {
+        moving = {name for name in graph.variables if len(moving_cells(graph, name))}
+        rows = {name for name in moving if dimensions.has_rows(name)}
+        output = {
             name
             for name in reads
-            if not dimensions.has_rows(name)
-            and rows & nx.ancestors(reads, name)
-            and not (random | rows) & {name, *nx.descendants(reads, name)}
+            if not any(n in random or dimensions.has_rows(n) for n in below(reads, [name]))
         }
+        # `a - b * mean(x[])` undoes a centring if the rows read the same mean.
+        centring = set[str]().union(*(own for name, own in sums.items() if name not in output))
+        sources = (n for n in output if rows & {*reads.pred[n]} and not sums[n] <= centring)
+        found = below(reads, sources)
         while more := {
-            n for n in set(reads) - found - moving if reads[n] and set(reads[n]) <= found
+            n for n in set(reads) - found - moving - random if reads[n] and set(reads[n]) <= found
         }:
             found |= more
+        return found
+
+    def _sums(self) -> dict[str, set[str]]:
+        """For each variable, the texts of the calls that sum up rows in its statements."""
+        found: dict[str, set[str]] = {name: set() for name in self.dimensions.reads}
+        for one in self.dimensions.statements:
+            calls = (call for call in calls_in(one.right) if self._sums_up(call, one))
+            found[one.target.name] |= {re.sub(r"\s|\[\]", "", call.place.text) for call in calls}
         return found
 
     def statement(self, one: Statement) -> Statement:

@@ -124,7 +124,7 @@ class _Matcher:
         numbers = np.unique(values[~np.isnan(values)])
         texts = [f"{number:.15g}" for number in numbers]
         codes = [str(at) for at in range(1, len(levels) + 1)]
-        if not any(map(str.isdecimal, levels)) or levels == codes:
+        if not texts or not any(map(str.isdecimal, levels)) or levels == codes:
             return
         if np.array_equal(values, before, equal_nan=True):
             return

@@ -54,7 +54,8 @@ class Recipe:
 
     def read(self, given: Any, gaps: Gaps = None) -> Data:
         """The user's data, as this program would use them."""
-        return load_data(given, names_used(self.source), gaps, index_names(_parsed(self.source)))
+        factors = index_names(_parsed(self.source)) | self.labels.levels.keys()
+        return load_data(given, names_used(self.source), gaps, factors)
 
     def matching(self, new: Data, coords: Mapping[str, Any] | None = None) -> Recipe:
         """With the user's data added, and their levels matched by name."""

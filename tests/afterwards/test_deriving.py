@@ -83,6 +83,12 @@ def test_statements_with_loops_labels_and_draws(whole):
     assert "new[s]" in repr(fit) and np.array_equal(fit["place[s]"], fit["place"][..., 1])
 
 
+def test_the_deviance_can_be_derived():
+    np.testing.assert_allclose(
+        fitted().derive("D <- deviance")["D"], fitted(["deviance"])["deviance"]
+    )
+
+
 def test_deriving_again_replaces_and_a_mistake_changes_nothing():
     fit = fitted().derive("d <- b[1]").derive("e <- 2 * d").derive("d <- b[2]")
     assert np.array_equal(fit["e"], 2 * fit["b[2]"])

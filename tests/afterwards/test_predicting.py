@@ -214,6 +214,39 @@ def test_a_new_level_of_a_fixed_effect_is_pointed_out():
         assert found.warnings == ["there is only a vague prior to go by for u[6]"] * warned
 
 
+def test_centring_by_a_mean_that_has_imputed_values():
+    row = "x[i] ~ dnorm(3, 1); mu[i] <- a + b * (x[i] - mean(x[])); y[i] ~ dnorm(mu[i], tau)"
+    data = {"x": np.where(SITE == 1, np.nan, X), "y": Y}
+    fit = fitted(program(row, "a0 <- a - b * mean(x); scaled <- b / sd(y[])"), data)
+    found = fit.predict({"x": NEW_X})
+    np.testing.assert_allclose(found["mu"], fit["a0"][..., None] + fit["b"][..., None] * NEW_X)
+    for name in ("a0", "scaled"):
+        np.testing.assert_allclose(found[name], fit[name])
+
+
+def test_a_factor_that_is_used_as_a_number():
+    sex = pd.Categorical(np.where(SITE > 2, "f", "m"), ["m", "f"])
+    fit = fitted(program("mu[i] <- a + b * sex[i]; y[i] ~ dnorm(mu[i], tau)"), {"sex": sex, "y": Y})
+    np.testing.assert_allclose(fit.predict({"sex": ["f"]})["mu[1]"], fit["a"] + 2 * fit["b"])
+    with pytest.raises(BugsError, match="new level 'F'"):
+        fit.predict({"sex": ["F"]})
+
+
+def test_other_values_for_known_groups_keep_the_fitted_centring():
+    more = "for (j in 1:5) { m[j] <- b * (w[j] - mean(w[])) }"
+    data = {"y": Y, "site": SITE, "w": np.arange(5)}
+    fit = fitted(program("y[i] ~ dnorm(a + m[site[i]], tau)", more), data)
+    found = fit.predict({"w": data["w"] + 1})
+    np.testing.assert_allclose(found["m"], fit["m"] + fit["b"][..., None], atol=1e-12)
+
+
+def test_responses_that_are_only_known_to_lie_in_intervals():
+    row = "y[i] ~ dnorm(a + b * x[i], tau) I(low[i], low[i] + 1)"
+    fit = fitted(program(row), {"x": X, "low": np.floor(Y)})
+    errors = (fit.predict({"x": [9]})["y[1]"] - fit["a"] - 9 * fit["b"]) * np.sqrt(fit["tau"])
+    assert abs(errors.mean()) < 4 / 400**0.5 and abs(errors.std() - 1) < 4 / 800**0.5
+
+
 def test_measurements_of_a_latent_covariate_are_not_ignored():
     row = "t[i] ~ dnorm(3, 1); x[i] ~ dnorm(t[i], 9); y[i] ~ dnorm(a + b * t[i], tau)"
     with pytest.raises(BugsError, match="cannot learn t"):

@@ -94,6 +94,12 @@ def test_with_data_keeps_each_level_where_it_was(fit, wrap):
     assert model.data["site"].tolist() == [3, 4]
 
 
+def test_a_size_that_is_too_small_for_the_levels():
+    model = Model(SITES.replace("max(site[])", "J"), {"site": NAMES, "y": Y, "J": 3})
+    with pytest.raises(BugsError, match="site has 3 levels, of which this is 'West'"):
+        model.with_data({"site": ["West"], "y": [1], "J": 1})
+
+
 def test_levels_that_look_like_numbers():
     model = Model(SITES, {"site": pd.Categorical(["2001", "2003"]), "y": [1, 2]})
     assert model.with_data({"site": [2003, 2005]}).data["site"].tolist() == [2, 3]
