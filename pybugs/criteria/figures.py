@@ -170,6 +170,8 @@ def _marginal_figures(
         for name, values in vars(pointwise).items():
             values[plain] = getattr(found.conditional, name)[plain]
         found.marginal = pointwise
+        if len(plain):  # their likelihoods add up to no deviance
+            return
         found.add("dbar_marginal", -2 * pointwise.mean.sum())
         with _attempt(found, "dic_marginal"):
             centre = _means(observations, sample, integrated.parents)

@@ -115,8 +115,8 @@ class Restrictions:
         start, moved = self._probes(len(observations))
         if not len(fragile := self._broken(np.where(free, moved, start))):
             return join([]), join([])
-        suspects = observations.likelihood.readers(cells[free])
-        suspects = np.unique(suspects[0][np.isin(suspects[1], observations.owners[fragile])])
+        read, readers = observations.likelihood.readers(cells[free])
+        suspects = np.unique(read[np.isin(readers, observations.owners[fragile])])
         read, readers = observations.joint.readers(suspects)
         found = []
         for pairs in _apart(read, readers):

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from pybugs.algebra.ragged import groups_of, join
+from pybugs.algebra.ragged import groups_of
 from pybugs.algebra.steps import cells_written
 from pybugs.algebra.workspace import Workspace
 from pybugs.criteria.elimination import IMPOSSIBLE, Order, Tree, order_of
@@ -104,7 +104,7 @@ class States:
         """The unknowns on which the likelihood depends."""
         observations, cells = self._observations, self._observations.posterior.cells
         read, readers = observations.joint.readers(np.setdiff1d(cells, self.cells))
-        return np.unique(read[np.isin(readers, join([observations.members, [*self._scopes]]))])
+        return np.unique(read[np.isin(readers, np.r_[observations.members, [*self._scopes]])])
 
     def log_likelihood(self, draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Unit × draw, and that of all units together, which is not their sum."""
@@ -139,7 +139,7 @@ class States:
         nodes = sorted(node for site in sites for node in site.factors)
         densities, low = observations.joint.by_owner(np.array(nodes)), self._low[states]
         columns = np.searchsorted(observations.posterior.cells, self.cells[states])
-        step = max(1, 4 * _HELD_ENTRIES // (shape.prod() * len(nodes)))
+        step = max(1, 4 * _HELD_ENTRIES // (int(shape.prod()) * len(nodes)))
         for start in range(0, len(points), step):
             some = points[start : start + step]
             values = np.empty((len(nodes), *shape, len(some)))

@@ -174,6 +174,26 @@ def test_the_commands_take_by(tmp_path):
     assert worse["elpd_diff_se"] == pytest.approx(np.sqrt(14) * (a - b).std(ddof=1), abs=0.05)
 
 
+def test_compare_prefers_the_model_with_empty_sites():
+    y = np.repeat([[0, 0, 0], [1, 0, 0], [1, 1, 1], [0, 1, 1]], [7, 1, 4, 2], axis=0)
+    texts = {"null": sites("", "dbern(p)"), "occupancy": OCCUPANCY}
+    found = pybugs.compare({name: run(text, {"y": y}) for name, text in texts.items()})
+    assert list(found) == ["occupancy", "null"]
+    assert min(found["null"]["dic_diff"], found["null"]["waic_diff"]) > 5
+
+
+def test_own_latents_and_shared_states_each_get_their_figures():
+    lines = "m ~ dnorm(0, 1)  for (k in 1:42) { u[k] ~ dnorm(m, 1)  x[k] ~ dnorm(u[k], 4) }"
+    x = np.linspace(-2, 2, 42)
+    found = run(OCCUPANCY.replace("{", "{" + lines, 1), {"y": SEEN, "x": x}).criteria(refit=False)
+    ours = dict(zip(found.labels, found.best.elpd_loo))
+    normal = stats.norm((x.sum() - x) / 42.25, np.sqrt(1.25 + 1.25 / 42.25)).logpdf(x)
+    exact = exact_loo(*left_out("occupancy", np.arange(42).reshape(14, 3)))
+    for name, values in {"x": normal, "y": exact}.items():
+        own = [value for label, value in ours.items() if label[0] == name]
+        assert own == pytest.approx(values, abs=4 * np.sqrt(0.2 / 1000))
+
+
 def pareto_loo(y):
     """For y ~ dunif(0, top) and top ~ dpar(2, 1)."""
     rest = np.array([max(1, np.delete(y, at).max()) for at in range(len(y))])
