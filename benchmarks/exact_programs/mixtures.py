@@ -89,7 +89,7 @@ def mixture(w: Writer) -> Draws:
     taus = np.array([rounded(sd**-2), rounded((sd * w.one(1, 1, 1.2, 2)) ** -2)])
     form = w.one("array", "array", "scalars", "scalars", "shift", "weight")
     first, second = ("mu[1]", "mu[2]") if form in ("array", "shift") else ("mu1", "mu2")
-    marks, spread = np.arange(y.min() - sd, y.max() + sd, sd), sd * gap * w.one(1, 3, 30)
+    marks, spread = np.arange(y.min() - 5 * sd, y.max() + 5 * sd, sd), sd * gap * w.one(1, 3, 30)
     if form == "weight":
         w.unknown("p", w.one(beta(1, 1), beta(2, 2), uniform(0, 1)))
         w.say("mu1 <- 0")

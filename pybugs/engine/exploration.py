@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from pybugs import thresholds
 from pybugs.engine.chains import Chains, one_blas_thread
 from pybugs.engine.findings import Findings, compared_cells, findings_of
-from pybugs.engine.trial import Tuning, unknowns_of
+from pybugs.engine.trial import Tuning, effective_share, unknowns_of
 from pybugs.kernels.repetition import replay
 from pybugs.kernels.state import new_state
 from pybugs.native import run
@@ -28,14 +29,18 @@ class Exploration:
         """Search, and free the chains that are stranded. `starts` is where they first stood."""
         plan, chains, graph = self.plan, self.tuning.chains, self.plan.posterior.graph
         unknowns_of(plan, self.sweep, chains)
+        draws = [self.tuning.draws[chain] for chain in chains.all]
+        judged = np.stack(draws)[:, :, : thresholds.MOST_JUDGED]
         pilot = Pilot(
             states=[chain.state for chain in chains.all],
             scratch=self._scratch(),
-            draws=[self.tuning.draws[chain] for chain in chains.all],
+            draws=draws,
             starts=np.array(starts)[
                 :, np.searchsorted(plan.posterior.cells, self.explorer.watched)
             ],
             work=self.tuning.sweep_work,
+            slow=judged.shape[1] >= thresholds.SHORTEST_JUDGED
+            and effective_share(judged) < thresholds.HEALTHY,
             visit=self._visit,
             random=self._random,
         )

@@ -17,6 +17,7 @@ from pybugs.engine.findings import Findings
 from pybugs.engine.trial import Trial, Tuning, unknowns_of
 from pybugs.plan.plan import Plan, Sweep
 from pybugs.plan.strategy import Fallback, Policy, Strategy
+from pybugs.rules.rule import Trouble
 
 
 def warm_up(plan: Plan, chains: Chains, policy: Policy, sweeps: int) -> tuple[Sweep, Findings]:
@@ -42,7 +43,7 @@ class _Contest:
         self.plan, self.chains, self.policy, self.sweeps = plan, chains, policy, sweeps
         self.cells, self.judged = plan.posterior.cells, _judged(plan, plan.sweep(policy.strategy))
         self.starts = [chain.state[self.cells] for chain in chains.all]
-        self.findings = Findings()
+        self.findings, self.fallbacks = Findings(), policy.fallbacks
         self._rivals: dict[Strategy, Trial] = {}
 
     def first_trial(self) -> Trial:
@@ -67,6 +68,8 @@ class _Contest:
             survey, self.findings = Exploration(self.plan, searching, tuning).survey(given)
             kept = searching.strategy if survey.moves else strategy
             if not survey.stranded:
+                if survey.spare:
+                    self.fallbacks = (_pass_as_fallback(searching.strategy), *self.fallbacks)
                 tuning.sweep = self.plan.sweep(kept)  # it has the same tuners
                 return tuning.finish(patient=False)
             self._note_places(searching)
@@ -93,7 +96,7 @@ class _Contest:
 
     def improved(self, best: Trial) -> Trial:
         """The winner among a trial and the fallbacks that answer its troubles."""
-        for fallback in self.policy.fallbacks:
+        for fallback in self.fallbacks:
             if fallback.answers & best.troubles and (rival := self._rival(best, fallback)):
                 margin = fallback.margin if best.finished else 1
                 if rival.finished and rival.merit > margin * best.merit:
@@ -118,6 +121,12 @@ class _Contest:
 
     def _note_places(self, sweep: Sweep) -> None:
         self.starts = unknowns_of(self.plan, sweep, self.chains)
+
+
+def _pass_as_fallback(searching: Strategy) -> Fallback:
+    """The explorer's update, as a remedy for slow mixing."""
+    troubles, rules = Trouble.SLOW | Trouble.LABOURING, searching.passes[-1]
+    return Fallback("search", troubles, lambda own: own.then(*rules), thresholds.RIVAL_MARGIN)
 
 
 def _judged(plan: Plan, sweep: Sweep) -> np.ndarray:

@@ -35,7 +35,7 @@ FALLBACKS = (
         "joint centring",
         Trouble.LABOURING | Trouble.DIVERGING,
         lambda own: own.adding(JOINT_CENTRING),
-        thresholds.JOINT_MARGIN,
+        thresholds.RIVAL_MARGIN,
     ),
     Fallback(
         "Gibbs instead",

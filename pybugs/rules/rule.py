@@ -58,6 +58,7 @@ class Pilot:
     draws: list[np.ndarray]  # of each chain
     starts: np.ndarray  # a draw for each chain: where it began
     work: float  # of a sweep
+    slow: bool  # whether the draws mix badly
     visit: Callable[[np.ndarray], Sequence[np.ndarray]]  # runs a short chain from each draw
     random: np.random.Generator
 
@@ -76,6 +77,7 @@ class Survey:
 
     searched: str  # in words
     moves: bool = False  # whether the sweep needs its update
+    spare: bool = False  # if not, whether the update is ready to help a sweep that mixes slowly
     stranded: list[int] = field(default_factory=list)  # chains that the update would free
     modes: list[Sighting] = field(default_factory=list)  # the main one first
 

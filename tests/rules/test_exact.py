@@ -60,6 +60,14 @@ def sizes(rate, p, seen, weight=1):
     ).sum(0)
 
 
+MANY = np.arange(2000, 32000)[:, None]
+
+
+def many_trials(rate, weight=1):
+    seen = stats.binom.pmf(52, MANY, 0.004) * stats.binom.pmf(61, MANY, 0.004)
+    return (weight * seen * stats.poisson.pmf(MANY, rate)).sum(axis=0)
+
+
 def histories(stay, p, seen, weight=lambda path: 1):
     def chance(path):
         moves = [np.where(b, stay * a, 1 - stay * a) for a, b in itertools.pairwise((1, *path))]
@@ -278,6 +286,14 @@ PROBLEMS = {
         lambda rate, p: stats.beta.logpdf(p, 30, 30) + stats.poisson.logpmf(280, rate * p),
         "summed out",
         lambda rate, p: {"n": 280 + rate * (1 - p)},
+    ),
+    "binomial size that is summed in strides": Exact(
+        "n ~ dpois(rate); for (j in 1:2) { y[j] ~ dbin(0.004, n) }; rate ~ dunif(3000, 30000)",
+        {"y": [52, 61]},
+        {"rate": line(3000, 30000, 200)},
+        lambda rate: np.log(many_trials(rate)),
+        "summed out",
+        lambda rate: {"n": many_trials(rate, MANY) / many_trials(rate)},
     ),
     "sorting": Exact(
         """for (k in 1:2) { raw[k] ~ dnorm(0, 1); y[k] ~ dnorm(edge[k], 1) }

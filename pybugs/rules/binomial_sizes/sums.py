@@ -14,6 +14,8 @@ from pybugs.native.random import poisson, uniform
 LARGEST_COUNT = 1e10  # a rate beyond this is taken to be impossible
 _NEGLIGIBLE = 1e-14  # a term with so small a share of the sum ends it
 _FROM_THE_LEAST = 60.0  # for rates up to this the sum starts at the least N
+_FEWEST_STRIDDEN = 2000.0  # a count, below which a walk over every value is as quick
+_STRIDES = 20  # on each side of the peak, which is ten standard deviations
 _lgamma = c_math("lgamma")
 
 
@@ -76,6 +78,30 @@ def _walk(
 
 
 @routine
+def _stride(row: Floats, peak: float) -> float:
+    """Half the width of the weights' bell, or 0 if that is narrow or comes near a bound."""
+    if peak - row[0] < _FEWEST_STRIDDEN:
+        return 0.0
+    stride = 0.5 / math.sqrt(math.log(_ratio(row, peak) / _ratio(row, peak + 1))) // 1
+    room = min(peak - row[0], row[1] - peak)
+    return stride if stride > 20 and room > 2 * _STRIDES * stride else 0.0
+
+
+@routine
+def _stridden(
+    state: State, row: Floats, log_rate: float, peak: float, stride: float, found: Cells
+) -> float:
+    """The sum of `_walk` from one weight in each stride: the trapezium rule, exact for a bell."""
+    top, total, moment = _log_weight(row, peak), 0.0, 0.0
+    for step in range(-_STRIDES, _STRIDES + 1):
+        weight = math.exp(_log_weight(row, peak + step * stride) - top + step * stride * log_rate)
+        total, moment = total + weight, moment + step * stride * weight
+    state[WORK] += _STRIDES * 400 * (row[2] + 2)
+    found[0] = peak + moment / total
+    return total * stride
+
+
+@routine
 def sum_counts(
     state: State, count: int, table: Floats, starts: Ints, log_rates: Cells, rates: Cells,
     totals: Cells, origins: Cells, found: Cells,
@@ -95,7 +121,11 @@ def sum_counts(
             if origins[k] > row[0]:
                 offset += (origins[k] - row[0]) * log_rates[k]
                 offset += _log_weight(row, origins[k]) - _log_weight(row, row[0])
-        totals[k] = _walk(state, row, rate, origins[k], math.inf, found)
+        stride = _stride(row, origins[k]) if origins[k] > _FEWEST_STRIDDEN else 0.0
+        if stride:
+            totals[k] = _stridden(state, row, log_rates[k], origins[k], stride, found)
+        else:
+            totals[k] = _walk(state, row, rate, origins[k], math.inf, found)
         mirror(state, log_rates)[k] = found[0] - row[0]
     return offset
 

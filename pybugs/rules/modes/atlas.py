@@ -1,6 +1,6 @@
 """From the peaks that the scouts found to the regions that count, and what the chains miss."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,13 +9,11 @@ from pybugs import thresholds
 from pybugs.rules.modes.mixture import Region, log_densities, log_total
 from pybugs.rules.modes.scouting import Peak, Scouts
 from pybugs.rules.modes.weighing import Crossing, Weighed, by_importance, log_odds
-from pybugs.rules.rule import Sighting
+from pybugs.rules.rule import Pilot, Sighting
 
 _APART = 3.0  # joint standard deviations in some coordinate, for chains to be in two places
 _VALLEY = 3.0  # of the log density between two peaks, for them to be told as two modes
 _SHOWN_POINTS = 100  # of each mode, to describe it by
-
-type Visit = Callable[[np.ndarray], Sequence[np.ndarray]]  # from draws to a short chain from each
 
 
 @dataclass
@@ -37,11 +35,15 @@ class _Camp:
     region: Region
 
 
-def atlas_of(scouts: Scouts, visit: Visit, most: int) -> Atlas:
+def atlas_of(scouts: Scouts, pilot: Pilot, most: int) -> Atlas:
     """`most` is the number of regions that there is room for."""
     camps = _camps(scouts.chains, scouts.scales)[: most // 2]
     peaks = [peak for peak in scouts.promising() if peak.region]
-    if not peaks or (len(camps) == 1 and all(_explains(camps[0], p, scouts) for p in peaks)):
+    if not peaks:
+        return Atlas()
+    # Slow chains in a few dimensions can gain by a mixture that is fitted to even one hill.
+    single = len(camps) == 1 and all(_explains(camps[0], peak, scouts) for peak in peaks)
+    if single and not (pilot.slow and scouts.size <= thresholds.MOST_FOR_SPARE_JUMPS):
         return Atlas()
     tops = (peak for peak in scouts.notable() if not peak.held)
     if scouts.combinatorial and all(scouts.leaps_join(peaks[0], peak) for peak in tops):
@@ -53,7 +55,7 @@ def atlas_of(scouts: Scouts, visit: Visit, most: int) -> Atlas:
         weighed = by_importance(scouts.terrain, regions, most, budget, scouts.random)
         if weighed.reliable:
             return _by_shares(scouts, camps, peaks, weighed)
-    return _by_visits(scouts, camps, peaks, visit, most)
+    return _by_visits(scouts, camps, peaks, pilot, most)
 
 
 def _camps(chains: Sequence[np.ndarray], scales: np.ndarray) -> list[_Camp]:
@@ -149,12 +151,12 @@ def _points_of(peak: Peak, scouts: Scouts) -> np.ndarray:
 
 
 def _by_visits(
-    scouts: Scouts, camps: list[_Camp], peaks: list[Peak], visit: Visit, most: int
+    scouts: Scouts, camps: list[_Camp], peaks: list[Peak], pilot: Pilot, most: int
 ) -> Atlas:
     terrain, random, count = scouts.terrain, scouts.random, len(scouts.chains)
     foreign = [peak for peak in peaks if not peak.occupied and not peak.held]
     if wanted := foreign[: thresholds.MOST_VISITS]:
-        visits = visit(terrain.draws_of(np.array([peak.point for peak in wanted])))
+        visits = pilot.visit(terrain.draws_of(np.array([peak.point for peak in wanted])))
         camps = _camps([*scouts.chains, *map(terrain.points_of, visits)], scouts.scales)[:most]
 
     def crossing(source: _Camp, target: Region) -> Crossing:

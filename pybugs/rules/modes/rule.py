@@ -17,7 +17,7 @@ from pybugs.rules.modes.jumps import Proposals
 from pybugs.rules.modes.landscape import Landscape, Terrain
 from pybugs.rules.modes.scouting import Scouts
 from pybugs.rules.modes.weighing import proposal_shares
-from pybugs.rules.rule import Integrating, Pilot, Survey, Update
+from pybugs.rules.rule import Integrating, Pilot, Sighting, Survey, Update
 
 
 def _search(density: Density, context: Context) -> list[Update]:
@@ -78,19 +78,26 @@ class _Explorer:
             budget = max(thresholds.SEARCH_WORK, thresholds.SEARCH_SWEEPS * pilot.work)
             scouts = Scouts(terrain, chains, budget, pilot.random)
             scouts.search(terrain.points_of(pilot.starts))
-            atlas = atlas_of(scouts, pilot.visit, len(self.proposals.shares))
+            atlas = atlas_of(scouts, pilot, len(self.proposals.shares))
         count = f"{scouts.sent:,} climbs from wide starts, and scans along each coordinate"
         survey = Survey(f"{count}, in {self.landscape.size:,} dimensions")
         doubt = max([atlas.doubt, *(scouts.lines[k].doubt for k in scouts.doubtful)])
-        if doubt > thresholds.WORTH_JUMPS or atlas.stranded:
-            self._arm(terrain, atlas, scouts, doubt, pilot.work)
+        moves = doubt > thresholds.WORTH_JUMPS
+        spare = pilot.slow and not moves and len(atlas.regions) > 1 and len(atlas.modes) < 2
+        if moves or spare or atlas.stranded:
+            self._arm(terrain, atlas, scouts, 1.0 if spare else doubt, pilot.work)
             for state in pilot.states:
                 state[self.learnt] = terrain.state[self.learnt]
         return replace(
             survey,
-            moves=doubt > thresholds.WORTH_JUMPS,
+            moves=moves,
+            spare=spare,
             stranded=atlas.stranded,
-            modes=[one._replace(draws=terrain.draws_of(one.draws)) for one in atlas.modes],
+            modes=[
+                # Jumps could carry a chain out of a mode that was not weighed, and not back.
+                Sighting(terrain.draws_of(one.draws), one.share, one.occupied and not moves)
+                for one in atlas.modes
+            ],
         )
 
     def _arm(

@@ -69,6 +69,13 @@ def test_a_narrow_spike_is_found_beside_a_slab_or_on_top_of_it(y):
     assert_chance(fit["k"] == 1, spike / (spike + slab))
 
 
+def test_jumps_help_chains_that_cross_a_long_plateau_slowly():
+    program = exact_program(529)
+    fit = run(program.text, program.data, 529)
+    assert fit.converged and fit.length <= 2000
+    assert not faults({name: fit[name] for name in program.exact}, program.exact)
+
+
 def test_a_marker_item_settles_the_sign_of_many_latent_traits():
     """Chains start where the loadings are positive, and that mirror image has no mass."""
     text = """for (i in 1:120) { trait[i] ~ dnorm(0, pow(s, -2))
