@@ -131,6 +131,8 @@ class _Job:
             reason = f"with the new data, and the outcomes left blank, {error.reason}"
             raise BugsError(reason, error.place, error.note) from None
         self._check_rows()
+        lost = data.tricks | (self.refused.keys() & self.random - data.incidental)
+        self._note("Not predicted", sorted(lost))
         self._note("As in the fit", rewriter.kept_values(self.graph))
         self._note("Drawn without censoring", sorted(rewriter.uncensored - self.refused.keys()))
 

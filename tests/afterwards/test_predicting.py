@@ -247,6 +247,16 @@ def test_responses_that_are_only_known_to_lie_in_intervals():
     assert abs(errors.mean()) < 4 / 400**0.5 and abs(errors.std() - 1) < 4 / 800**0.5
 
 
+def test_nodes_above_a_trick_or_above_lacking_data():
+    row = "mu[i] <- a + b * x[i]; zeros[i] <- 0; zeros[i] ~ dpois(9 + pow(y[i] - mu[i], 2));"
+    fit = fitted(program(row + "r[i] ~ dnorm(mu[i], w[i])"), {"x": X, "y": Y, "r": Y, "w": SITE})
+    found = fit.predict({"x": [2]}, "mu")
+    np.testing.assert_allclose(found["mu[1]"], fit["a"] + 2 * fit["b"])
+    assert found.notes == ["Not predicted: r, zeros."]
+    with pytest.raises(KeyError, match="need w"):
+        found["r"]
+
+
 def test_measurements_of_a_latent_covariate_are_not_ignored():
     row = "t[i] ~ dnorm(3, 1); x[i] ~ dnorm(t[i], 9); y[i] ~ dnorm(a + b * t[i], tau)"
     with pytest.raises(BugsError, match="cannot learn t"):
