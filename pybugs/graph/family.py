@@ -20,6 +20,8 @@ from pybugs.library import Distribution
 from pybugs.library.distribution import UNBOUNDED, Bounds
 from pybugs.syntax import Statement
 
+_LEAST_LOG_MASS = -1e12  # of a truncation; the log density then keeps four decimals
+
 
 class Edge(Term):
     """The mass beyond the smallest or largest number that a cell may hold."""
@@ -169,7 +171,12 @@ class Family:
 
     def terms(self) -> list[Term]:
         """The whole log density, guards included."""
-        pieces = [*self.densities(), self.layout.scalar(-self.normaliser())]
+        mass = self.normaliser()
+        # Further out, the density and its normaliser cancel to rounding errors: false modes.
+        reach = (
+            require(mass > _LEAST_LOG_MASS) if self.distribution.location and not mass.pure else 0
+        )
+        pieces = [*self.densities(), self.layout.scalar(reach - mass)]
         guards = self.guards()
         if pieces[0].shape or len(pieces) > 2:  # let pieces that share no reads stay apart
             return self.as_terms([*pieces, *_summed(guards)])

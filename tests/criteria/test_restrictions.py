@@ -229,7 +229,7 @@ def test_a_weight_of_zero_makes_no_observation():
     assert sorted(found.labels) == ["x", "y[1]"]
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", [0, 1, 2, 63])
 def test_random_programs_agree_with_refits(seed):
     case = random_case(seed)
     assert differences(pybugs.Model(case.text, case.data), most=4) == []
