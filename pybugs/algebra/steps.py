@@ -167,6 +167,11 @@ class Call:
     def take(self, rows: np.ndarray) -> Self:
         return replace(self, table=self.table[rows])
 
+    def backward(self) -> Call:
+        """For programs only: it runs the adjoint on the same cells."""
+        assert self.function.adjoint
+        return Call(replace(self.function, forward=self.function.adjoint), self.table)
+
     def runner(self) -> Callable[[np.ndarray, np.ndarray], None]:
         table = np.ascontiguousarray(self.table)
 

@@ -28,17 +28,6 @@ class Loop:
 
 
 @dataclass(frozen=True, eq=False)
-class Backward:
-    """The adjoint of a call."""
-
-    call: Call
-
-    @property
-    def count(self) -> int:
-        return self.call.count
-
-
-@dataclass(frozen=True, eq=False)
 class Invocation:
     """A routine with its arguments: addresses for cells, arrays for shared pointers."""
 
@@ -48,7 +37,7 @@ class Invocation:
     count: int = 1
 
 
-type Runnable = Plate | Term | Call | Loop | Backward | Invocation
+type Runnable = Plate | Term | Call | Loop | Invocation
 type Item = Runnable | Recursion[Runnable]  # what a program is made of
 
 
@@ -84,13 +73,10 @@ class Linker:
         return self._entries[step, listed]
 
     def _new_entry(self, step: Runnable, listed: bool) -> _Entry:
-        if isinstance(step, Call | Backward):
-            call = step if isinstance(step, Call) else step.call
-            chosen = call.function.forward if step is call else call.function.adjoint
-            assert chosen
-            cost = float(np.mean(call.function.cost(call.table[:, 1]))) + _CALL_COST
-            table = np.ascontiguousarray(call.table)
-            step = bind(each_row, cost, function=chosen.step_address, table=table)
+        if isinstance(step, Call):
+            cost = float(np.mean(step.function.cost(step.table[:, 1]))) + _CALL_COST
+            table = np.ascontiguousarray(step.table)
+            step = bind(each_row, cost, function=step.function.forward.step_address, table=table)
         if isinstance(step, Invocation):
             kinds = step.routine.kinds.items()
             given = [(k, n) for n, k in kinds if k not in ("State", "Rows", "RowCount")]
@@ -123,7 +109,7 @@ class Linker:
         firsts = np.flatnonzero(np.diff(group, prepend=-1) | np.diff(which, prepend=-1))
         sizes, which = np.diff(firsts, append=len(rows)), which[firsts]
         counts = np.array([step.count for step in steps], np.int64)[which]
-        vectorised = whole & np.array([not isinstance(s, Call | Backward) for s in steps], bool)
+        vectorised = whole & np.array([not isinstance(s, Call) for s in steps], bool)
         listed = ~vectorised[which] | (2 * sizes <= counts)
         keys, back = np.unique(2 * which + listed, return_inverse=True)
         found = [self._entry(steps[key // 2], bool(key % 2)) for key in keys.tolist()]
@@ -146,7 +132,7 @@ class Linker:
                 tables.append(table)
             elif item.count:
                 function, arguments, row_cost, call_cost = self._entry(item, False)
-                rows = self._keep(np.arange(item.count)) if isinstance(item, Call | Backward) else 0
+                rows = self._keep(np.arange(item.count)) if isinstance(item, Call) else 0
                 cost = int(row_cost * item.count + call_cost) + _CALL_COST
                 tables.append(np.array([[function, arguments, rows, item.count, cost]], np.int64))
         return self._register(np.concatenate([*tables, np.zeros((1, ENTRY_WORDS), np.int64)]))

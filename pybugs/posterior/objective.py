@@ -14,7 +14,7 @@ from pybugs.algebra.merge import merged
 from pybugs.algebra.ragged import join
 from pybugs.algebra.steps import Call, Definition, Recursion, Share, cells_written, flatten
 from pybugs.kernels.emit import Output
-from pybugs.kernels.program import Backward, Item, Loop
+from pybugs.kernels.program import Item, Loop
 from pybugs.posterior.collapse import Collapse
 from pybugs.posterior.density import Density, pruned
 from pybugs.posterior.repeated_rows import condensed, depending, hoisted
@@ -83,9 +83,9 @@ class Objective:
         steps = tuple(self._reversed(step) or Loop([], step.count) for step in item.steps)
         return Recursion(steps, item.which[::-1], item.rows[::-1], item.levels[::-1])
 
-    def _reversed(self, step: Definition) -> Loop | Backward | None:
+    def _reversed(self, step: Definition) -> Loop | Call | None:
         if isinstance(step, Call):
-            return Backward(step) if step.function.adjoint else None
+            return step.backward() if step.function.adjoint else None
         outputs = self._adjoints(step.expr, slope(step.target), step.count)
         return Loop(outputs, step.count) if outputs else None
 

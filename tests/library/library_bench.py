@@ -9,7 +9,7 @@ from pybugs.algebra.steps import Call
 from pybugs.algebra.tensor import Tensor
 from pybugs.algebra.workspace import Workspace
 from pybugs.kernels.emit import Output
-from pybugs.kernels.program import Backward, Linker, Loop
+from pybugs.kernels.program import Linker, Loop
 from pybugs.kernels.state import gradient_of, new_state
 from pybugs.native import run
 
@@ -62,7 +62,7 @@ class Bench:
         backward = []
         for step in reversed(self.space.steps):
             if isinstance(step, Call):
-                backward += [Backward(step)] if step.function.adjoint else []
+                backward += [step.backward()] if step.function.adjoint else []
             elif flows := gradient(step.expr, slope(step.target), lambda _: True):
                 outputs = [Output(v, leaf, adds=True, mirrored=True) for leaf, v in flows.items()]
                 backward.append(Loop(outputs, step.count))
