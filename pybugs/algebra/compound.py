@@ -64,6 +64,16 @@ def candidates(leaf: Expr, count: int) -> tuple[np.ndarray, np.ndarray]:
     return rows, cells
 
 
+def any_candidate(leaf: Expr, count: int) -> np.ndarray:
+    """The cells that some row may read; cheaper than asking which row reads which."""
+    return candidates(leaf, count if leaf.varies else 1)[1]
+
+
+def may_read(part: Expr, count: int, marked: np.ndarray) -> bool:
+    """Whether it is a load or pick that may read a marked cell."""
+    return part.op in ("load", "pick") and bool(marked[any_candidate(part, count)].any())
+
+
 def variable(known: Range = UNKNOWN_RANGE) -> Expr:
     return node("variable", (), known, object())
 

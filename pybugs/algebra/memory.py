@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from pybugs.algebra.compound import NOWHERE, candidates, pick
+from pybugs.algebra.compound import NOWHERE, any_candidate, candidates, pick
 from pybugs.algebra.expr import UNCHECKED_RANGE, Expr, Range, const, load
 from pybugs.algebra.traverse import reads, rewrite
 from pybugs.errors import BugsError
@@ -101,8 +101,9 @@ class Memory:
 
         def again(part: Expr, args: tuple[Expr, ...]) -> Expr | None:
             if part.op == "pick":
-                cells = candidates(part, count if part.varies else 1)[1]
-                part = pick(part.data[0], part.data[1], args, self.range_of(cells))
+                part = pick(
+                    part.data[0], part.data[1], args, self.range_of(any_candidate(part, count))
+                )
                 return self.read(part.data) if part.op == "load" else part
             return self.read(part.data) if part.op == "load" else None
 

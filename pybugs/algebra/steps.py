@@ -6,7 +6,7 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 
-from pybugs.algebra.compound import candidates
+from pybugs.algebra.compound import any_candidate, candidates
 from pybugs.algebra.expr import UNKNOWN_RANGE, Expr, Range
 from pybugs.algebra.ragged import expand_rows, join
 from pybugs.algebra.traverse import evaluator, is_random, reads, take
@@ -48,7 +48,7 @@ def cells_read(steps: Sequence[Step]) -> np.ndarray:
     found = []
     for step in steps:
         if isinstance(step, Plate | Term):
-            found += [candidates(x, step.count if x.varies else 1)[1] for x in reads(step.expr)]
+            found += [any_candidate(x, step.count) for x in reads(step.expr)]
         else:
             found.append(step.reads()[1])
     return join(found)

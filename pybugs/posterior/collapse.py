@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from pybugs.algebra.compound import candidates
+from pybugs.algebra.compound import any_candidate, may_read
 from pybugs.algebra.expr import Expr, const
 from pybugs.algebra.ragged import join
 from pybugs.algebra.steps import Cut, Definition, Share, Term, cells_read
@@ -45,20 +45,20 @@ class Collapse:
 
 def leaves_among(term: Term, marked: np.ndarray) -> list[Expr]:
     """The loads and picks that may read a marked cell."""
-    found = reads(term.expr)
-    return [x for x in found if marked[candidates(x, term.count if x.varies else 1)[1]].any()]
+    return [leaf for leaf in reads(term.expr) if may_read(leaf, term.count, marked)]
+
+
+def picked_cells(terms: Sequence[Term]) -> np.ndarray:
+    """Those that an unknown index may select."""
+    picks = ((leaf, term.count) for term in terms for leaf in reads(term.expr) if leaf.op == "pick")
+    return join([any_candidate(leaf, count) for leaf, count in picks])
 
 
 def read_indirectly(density: Density) -> np.ndarray:
     """Marks the cells that a stored step, a pick or a table reads; no rule can follow them."""
-    picked = [
-        candidates(leaf, term.count)[1]
-        for term in density.terms
-        for leaf in reads(term.expr)
-        if leaf.op == "pick"
-    ]
+    picked = picked_cells(density.terms)
     shares = [term for term in density.terms if isinstance(term, Share)]
-    return density.space.memory.mask(join([cells_read([*density.stored(), *shares]), *picked]))
+    return density.space.memory.mask(join([cells_read([*density.stored(), *shares]), picked]))
 
 
 def summed_by(space: Workspace, groups: np.ndarray, count: int, expr: Expr) -> Expr:

@@ -7,7 +7,7 @@ from enum import Flag, auto
 
 import numpy as np
 
-from pybugs.algebra.compound import candidates
+from pybugs.algebra.compound import may_read
 from pybugs.algebra.expr import Expr, mul
 from pybugs.algebra.ragged import join
 from pybugs.algebra.reductions import SUM
@@ -45,11 +45,8 @@ def is_log_concave(density: Density) -> bool:
 
 
 def _shape(step: Plate | Term, moving: np.ndarray) -> _Shape:
-    def moves(part: Expr) -> bool:
-        rows = step.count if part.varies else 1
-        return part.op in ("load", "pick") and bool(moving[candidates(part, rows)[1]].any())
-
-    involved, shapes = containing(step.expr, moves), dict[Expr, _Shape]()
+    involved = containing(step.expr, lambda part: may_read(part, step.count, moving))
+    shapes: dict[Expr, _Shape] = {}
     for part in walk(step.expr, enter=involved.__contains__):
         shapes[part] = _composed(part, shapes)
     return shapes.get(step.expr, _Shape.AFFINE)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pybugs.algebra.compound import candidates
+from pybugs.algebra.compound import may_read
 from pybugs.algebra.derivative import gradient
 from pybugs.algebra.expr import Expr, add, const, load, slope
 from pybugs.algebra.logic import equal, where
@@ -66,10 +66,7 @@ class Objective:
         return [clear, *self.schedule, *self._tables(), *heads, *_fused(parts), *backward]
 
     def _adjoints(self, expr: Expr, seed: Expr, count: int) -> list[Output]:
-        def moves(leaf: Expr) -> bool:
-            return bool(self._is_moving[candidates(leaf, count if leaf.varies else 1)[1]].any())
-
-        found = gradient(expr, seed, moves)
+        found = gradient(expr, seed, lambda leaf: may_read(leaf, count, self._is_moving))
         # A cell that does not count may hold minus infinity or NaN, and so may its derivative.
         masked = seed.op == "slope"
         return [

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from pybugs import thresholds
-from pybugs.algebra.compound import candidates
+from pybugs.algebra.compound import may_read
 from pybugs.algebra.expr import Expr, add, load, mul, split_constant
 from pybugs.algebra.steps import Share, Term
 from pybugs.algebra.traverse import (
@@ -27,12 +27,7 @@ def depending(term: Term, changing: np.ndarray) -> list[Term]:
     """The term without the addends that stay constant while only the marked cells change."""
     if isinstance(term, Share):
         return [term]
-
-    def changes(part: Expr) -> bool:
-        count = term.count if part.varies else 1
-        return part.op in ("load", "pick") and bool(changing[candidates(part, count)[1]].any())
-
-    live = containing(term.expr, changes)
+    live = containing(term.expr, lambda part: may_read(part, term.count, changing))
     kept = [part for part in addends(term.expr) if part in live]
     return [replace(term, expr=add(*kept))] if kept else []
 

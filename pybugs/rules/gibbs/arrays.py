@@ -2,21 +2,21 @@
 
 import numpy as np
 
-from pybugs.algebra.compound import candidates
-from pybugs.algebra.expr import Expr, const, load, slope
+from pybugs.algebra.expr import const, load, slope
 from pybugs.algebra.linear import LOG, ONE, Basis, X, expansion
 from pybugs.algebra.logic import valid
 from pybugs.algebra.matrices import LOG_DET
 from pybugs.algebra.ragged import join
 from pybugs.algebra.steps import Call, Plate, Term
 from pybugs.algebra.tensor import transpose
-from pybugs.algebra.traverse import reads, substitute
+from pybugs.algebra.traverse import substitute
 from pybugs.graph import Family
 from pybugs.graph.family import Edge
 from pybugs.kernels.emit import Output
 from pybugs.kernels.program import Item, Loop
 from pybugs.library.multivariate import dirichlet_draw, wishart_draw
 from pybugs.posterior.blankets import Blankets
+from pybugs.posterior.collapse import leaves_among
 from pybugs.posterior.coordinates import Coordinates
 from pybugs.posterior.density import Density
 from pybugs.rules.context import Context, Moving
@@ -95,16 +95,14 @@ def exact_array_draw(density: Density, family: Family) -> list[Item] | None:
 def _coefficient_sums(terms: list[Term], ours: np.ndarray, basis: Basis) -> list[Item] | None:
     loops: list[Item] = []
     for term in (term for term in terms if not isinstance(term, Edge)):
-
-        def leaves(expr: Expr, count: int = term.count) -> list[Expr]:
-            return [leaf for leaf in reads(expr) if ours[candidates(leaf, count)[1]].any()]
-
         # A draw is always valid. With a power of 0, that test is all that is left of log det x.
-        expr = substitute(term.expr, {valid(leaf): const(1.0) for leaf in leaves(term.expr)})
+        expr = substitute(term.expr, {valid(x): const(1.0) for x in leaves_among(term, ours)})
         outputs = []
-        for leaf in leaves(expr):
+        for leaf in leaves_among(Term(term.owner, expr), ours):
             found = expansion(expr, leaf)
-            if found is None or found.keys() - {ONE} != {basis} or leaves(found[basis]):
+            if found is None or found.keys() - {ONE} != {basis}:
+                return None
+            if leaves_among(Term(term.owner, found[basis]), ours):
                 return None
             outputs.append(Output(found[basis], leaf, adds=True, mirrored=True))
         loops.append(Loop(outputs, term.count))

@@ -9,13 +9,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pybugs import thresholds
-from pybugs.algebra.compound import candidates, pick
+from pybugs.algebra.compound import pick
 from pybugs.algebra.expr import Expr, add, const
 from pybugs.algebra.logic import equal, where
 from pybugs.algebra.ragged import join
 from pybugs.algebra.reductions import SUM
 from pybugs.algebra.steps import Call, Definition, Plate, Term, cells_read, cells_written, rows_of
-from pybugs.algebra.traverse import containing, reads, rewrite, walk
+from pybugs.algebra.traverse import containing, rewrite, walk
+from pybugs.posterior.collapse import picked_cells
 from pybugs.posterior.density import Density
 from pybugs.rules.selection.predictors import Regression, design_of, regression_of
 from pybugs.rules.selection.priors import IndicatorPrior, Monomial, normal_prior
@@ -57,8 +58,8 @@ def find_structure(density: Density) -> Structure | None:
     if not len(binary) or not len(reals):
         return None
     density = _opened(density, Role(memory, binary), reals)
-    reals = np.setdiff1d(reals, join([cells_read(density.stored()), _picked(density.terms)]))
-    binary = np.setdiff1d(binary, _picked(density.terms))
+    reals = np.setdiff1d(reals, join([cells_read(density.stored()), picked_cells(density.terms)]))
+    binary = np.setdiff1d(binary, picked_cells(density.terms))
     switched = _switched(density.terms, Role(memory, binary), Role(memory, reals))
     plain = beside = _beside(density.terms, Role(memory, switched), Role(memory, reals))
     while 0 < len(switched) <= thresholds.MOST_SWITCHED and len(binary):
@@ -109,12 +110,6 @@ def _sums_effects(density: Density, call: Call, reals: np.ndarray) -> bool:
     if sizes[0] > thresholds.MOST_SWITCHED:
         return False
     return bool(np.isin(reals, cells_read([call, *density.space.needed_by([call])])).any())
-
-
-def _picked(terms: list[Term]) -> np.ndarray:
-    """The cells that an unknown index may select."""
-    picks = ((leaf, term.count) for term in terms for leaf in reads(term.expr) if leaf.op == "pick")
-    return join([candidates(leaf, count)[1] for leaf, count in picks])
 
 
 def _switched(terms: list[Term], binary: Role, reals: Role) -> np.ndarray:
