@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import networkx as nx
@@ -93,11 +94,6 @@ class Links[S: Step]:
         _level(*self._forward, self.size, waiting, np.empty(self.size, np.int64), levels)
         return np.where(waiting > 0, -1, levels)
 
-    def components(self) -> np.ndarray:
-        """A label for each vertex, shared by those that are connected in either direction."""
-        sources, targets = self.edges()
-        return components(sources, targets, self.size)
-
     def cycles(self) -> np.ndarray:
         """A label for each vertex, shared by those on a common cycle; -1 for those on none."""
         from scipy.sparse import coo_array, csgraph
@@ -148,11 +144,9 @@ def _recursion[S: Step](steps: list[S], cells: int) -> list[S | Recursion[S]]:
     levels = links.levels[: links.rows]
     order = np.argsort(levels, kind="stable")
     which = links.step_of(order)
-    rows = order - links.first[which]
-    breaks = np.flatnonzero(np.diff(which) | np.diff(levels[order])) + 1
-    if len(breaks) >= _MOST_UNROLLED:
-        return [Recursion(tuple(steps), which, rows, levels[order])]
-    return [steps[w[0]].take(r) for w, r in zip(np.split(which, breaks), np.split(rows, breaks))]
+    recursion = Recursion(tuple(steps), which, order - links.first[which], levels[order])
+    runs = list(islice(recursion.batches(), _MOST_UNROLLED + 1))
+    return [recursion] if len(runs) > _MOST_UNROLLED else [step.take(rows) for step, rows in runs]
 
 
 def components(sources: np.ndarray, targets: np.ndarray, size: int) -> np.ndarray:

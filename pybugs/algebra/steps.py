@@ -1,7 +1,8 @@
 """Steps: what is done for each of many rows, and which cells a row reads and writes."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -190,6 +191,12 @@ class Recursion[S]:
     which: np.ndarray
     rows: np.ndarray
     levels: np.ndarray  # rows of one level are independent of each other
+
+    def batches(self) -> Iterator[tuple[S, np.ndarray]]:
+        """In order, rows of one step that are independent of each other."""
+        breaks = np.flatnonzero(np.diff(self.which) | np.diff(self.levels)) + 1
+        for start, end in pairwise([0, *breaks, len(self.rows)]):
+            yield self.steps[self.which[start]], self.rows[start:end]
 
 
 type Definition = Plate | Call  # a step that computes cells

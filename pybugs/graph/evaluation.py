@@ -17,9 +17,7 @@ def _batches(schedule: Schedule) -> Iterator[tuple[Definition, np.ndarray]]:
     """In order, rows of one step that are independent of each other."""
     for item in schedule:
         if isinstance(item, Recursion):
-            breaks = np.flatnonzero(np.diff(item.which) | np.diff(item.levels)) + 1
-            for which, rows in zip(np.split(item.which, breaks), np.split(item.rows, breaks)):
-                yield item.steps[which[0]], rows
+            yield from item.batches()
         else:
             yield item, np.arange(item.count)
 

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from pybugs.algebra.compound import candidates, pick
-from pybugs.algebra.expr import Expr, load
+from pybugs.algebra.compound import candidates
+from pybugs.algebra.expr import Expr
 from pybugs.algebra.ragged import expand_rows, join
 from pybugs.algebra.steps import Call, Pairs, Plate
-from pybugs.algebra.traverse import reads, rewrite
+from pybugs.algebra.traverse import reads, rewrite, with_rows
 
 
 def footprint(step: Plate | Call) -> Pairs:
@@ -37,11 +37,6 @@ def relocated(step: Plate | Call, move: Callable[[np.ndarray], np.ndarray]) -> P
         return replace(step, table=table)
 
     def moved(part: Expr, args: tuple[Expr, ...]) -> Expr | None:
-        if part.op == "pick":
-            base = move(np.broadcast_to(part.data[0], step.count))
-            return pick(base, part.data[1], args, part.range)
-        if part.op == "load":
-            return load(move(np.broadcast_to(part.data, step.count)), part.range)
-        return None
+        return with_rows(part, args, lambda held: move(np.broadcast_to(held, step.count)))
 
     return Plate(move(step.target), rewrite(step.expr, moved, enter=lambda part: not part.pure))

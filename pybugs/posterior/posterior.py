@@ -7,7 +7,7 @@ import numpy as np
 
 from pybugs import thresholds
 from pybugs.algebra.expr import Expr
-from pybugs.algebra.links import Links
+from pybugs.algebra.links import Links, components
 from pybugs.algebra.logic import is_truth
 from pybugs.algebra.memory import COMPUTED, KNOWN, UNKNOWN, Memory
 from pybugs.algebra.ragged import groups_of, join, spans
@@ -197,7 +197,7 @@ def _connected(density: Density, cells: np.ndarray, seeds: np.ndarray) -> np.nda
     steps, terms = density.touching(join([cells, seeds]))
     space = density.space
     links = Links([*steps, *terms], space.memory.mask(join([cells, seeds, cells_written(steps)])))
-    labels = links.components()
+    labels = components(*links.edges(), links.size)
     return np.isin(labels[links.vertices(cells)], labels[links.vertices(seeds)])
 
 
