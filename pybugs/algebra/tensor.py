@@ -58,6 +58,11 @@ class Tensor:
             found.append(index)
         return found[::-1]
 
+    @property
+    def operand(self) -> Any:
+        """As formulas take it: a plain expression if there is one number in each row."""
+        return self if self.shape else self.expr
+
     def like(self, expr: Operand) -> Tensor:
         """The same shape with other elements."""
         return replace(self, expr=wrap(expr))
@@ -212,6 +217,11 @@ class Tensor:
         last = self.starts[1:] - 1
         columns = (take(self.expr, np.minimum(self.starts[:-1] + k, last)) for k in range(longest))
         return combine(*(where((k < self.sizes) * 1.0, x, neutral) for k, x in enumerate(columns)))
+
+
+def total_of(*parts: Tensor | Operand) -> Expr:
+    """For each row, the sum of all their elements."""
+    return add(*(part.sum() if isinstance(part, Tensor) else part for part in parts))
 
 
 def concatenate(parts: Sequence[Tensor]) -> Tensor:

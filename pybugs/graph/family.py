@@ -81,7 +81,7 @@ class Family:
     @property
     def arguments(self) -> list[Any]:
         """The parameters as formulas take them."""
-        return [argument(parameter) for parameter in self.parameters]
+        return [parameter.operand for parameter in self.parameters]
 
     def trait(self, formula: Callable[..., Any] | None) -> list[Expr]:
         """What a trait of the distribution makes of the parameters; nothing if it lacks that."""
@@ -144,7 +144,7 @@ class Family:
         yield Condition(x.like(x.spread(low) <= x.expr), "low", low)
         yield Condition(x.like(x.expr <= x.spread(high)), "high", high)
         for requirement in entry.requirements:
-            for piece in self.pieces(requirement.holds(argument(x), *arguments)):
+            for piece in self.pieces(requirement.holds(x.operand, *arguments)):
                 yield Condition(piece, "requirement", requirement)
         for first, last in (self.truncation, self.limits):
             inside = (x.spread(first) <= x.expr) & (x.expr <= x.spread(last))
@@ -154,7 +154,7 @@ class Family:
         """The log density inside the support, in pieces."""
         if self.mutual and self.distribution.bounds_only:
             return []
-        return self.pieces(self.distribution.log_density(argument(self.value), *self.arguments))
+        return self.pieces(self.distribution.log_density(self.value.operand, *self.arguments))
 
     def normaliser(self) -> Expr:
         if self.truncation == UNBOUNDED:
@@ -186,7 +186,7 @@ class Family:
         formula = self.distribution.edge_mass
         if formula is None or self.observed.all():
             return []
-        return self.as_terms(self.pieces(formula(argument(self.value), *self.arguments)), Edge)
+        return self.as_terms(self.pieces(formula(self.value.operand, *self.arguments)), Edge)
 
     def draw(self) -> Plate:
         drawn = self.distribution.sample(self.arguments, self.bounds)
@@ -199,10 +199,6 @@ class Family:
 
     def refuse(self, reason: str, row: int) -> BugsError:
         return BugsError(reason, self.statement.target.place, self.frame.note(row))
-
-
-def argument(tensor: Tensor) -> Any:
-    return tensor if tensor.shape else tensor.expr
 
 
 def _summed(pieces: list[Tensor]) -> list[Tensor]:

@@ -29,7 +29,7 @@ from pybugs.library.function import expect, with_rank
 from pybugs.native import Routine
 from pybugs.solvers import calculus, ode
 from pybugs.solvers.closure import Closure
-from pybugs.syntax import Apply, Node
+from pybugs.syntax import Apply
 
 _MOST_FUSED = 100  # scalar relations
 _COST = 20_000  # of one solution, until it has been run
@@ -50,15 +50,11 @@ def _relation(scope: Scope, call: Apply, at: int, frame: Frame) -> list[Tensor]:
     return parts
 
 
-def _scalar(scope: Scope, node: Node, frame: Frame, what: str) -> Tensor:
-    return Tensor(scope.space, scope.number(node, frame, what), frame.count)
-
-
 def of_one_variable(scope: Scope, node: Apply, frame: Frame) -> Tensor:
     variable, value = _relation(scope, node, 0, frame)
     expect(variable.sizes == 1, f"{node.name} works on a function of one number")
     names = ("the lower end", "the upper end", "the tolerance")
-    rest = [_scalar(scope, arg, frame, what) for arg, what in zip(node.args[1:], names)]
+    rest = [scope.number(arg, frame, what) for arg, what in zip(node.args[1:], names)]
     solver = calculus.integrate if node.name == "integral" else calculus.find_root
     scratch = calculus.SCRATCH if node.name == "integral" else 0
     return _solved(node, solver, [variable, value, *rest], [variable], scratch, ())
@@ -67,7 +63,7 @@ def of_one_variable(scope: Scope, node: Apply, frame: Frame) -> Tensor:
 def iterated(scope: Scope, node: Apply, frame: Frame) -> Tensor:
     variable, value = _relation(scope, node, 0, frame)
     expect(variable.sizes == 1, "iter.map works on a function of one number")
-    start = _scalar(scope, node.args[1], frame, "the start")
+    start = scope.number(node.args[1], frame, "the start")
     count = scope.fixed_number(node.args[2], frame, "the number of steps")
     expect((count >= 1) & (count % 1 == 0), "iter.map needs a whole number of steps")
     blank = variable.shaped(count).like(0)  # its length tells the solver the steps

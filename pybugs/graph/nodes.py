@@ -16,7 +16,7 @@ from pybugs.algebra.logic import clip, where
 from pybugs.algebra.memory import KNOWN, UNKNOWN
 from pybugs.algebra.ragged import join
 from pybugs.algebra.steps import Definition, Plate
-from pybugs.algebra.tensor import Tensor
+from pybugs.algebra.tensor import Tensor, total_of
 from pybugs.errors import BugsError
 from pybugs.graph.family import Family
 from pybugs.graph.relocation import footprint, relocated
@@ -147,10 +147,6 @@ def at_value(scope: Scope, call: Apply, frame: Frame) -> Tensor:
     return values.scalar(load(targets))
 
 
-def _total(pieces: list[Tensor]) -> Expr:
-    return add(*(piece.sum() if piece.shape else piece.expr for piece in pieces))
-
-
 def _log_density(family: Family) -> Expr:
     x, (low, high) = family.value, family.truncation
     plain = log_density_at(family.distribution, x, family.parameters)
@@ -176,7 +172,8 @@ def define_deviance(graph: Graph, target: np.ndarray) -> None:
         if entry.function or family.mutual:
             continue
         for seen in family.where(family.observed):
-            parts.append((_total(seen.densities()) - seen.normaliser(), seen.count))
+            total = total_of(*(piece.operand for piece in seen.densities()))
+            parts.append((total - seen.normaliser(), seen.count))
         if family.limits != UNBOUNDED and entry.log_tails:
             for unseen in family.where(~family.observed & ~read[family.owner]):
                 mass = entry.log_probability(unseen.bounds, unseen.arguments)

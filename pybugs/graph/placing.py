@@ -107,7 +107,7 @@ class Placer:
         if None in node.slots:
             raise BugsError("a declaration needs every size", node.place)
         try:
-            sizes = [self.scope.whole_numbers(s, Frame(), "a size")[1] for s in node.slots if s]
+            sizes = [self.scope.whole_numbers(s, Frame(), "a size") for s in node.slots if s]
         except Pending:
             raise BugsError("a declared size must be fixed by the data", node.place) from None
         shape = tuple(int(size[0]) for size in sizes)

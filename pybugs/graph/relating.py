@@ -9,7 +9,7 @@ from pybugs.algebra.steps import Plate
 from pybugs.algebra.tensor import Tensor
 from pybugs.errors import BugsError, suggestion
 from pybugs.graph.bounding import cell_constraints, censored, truncated
-from pybugs.graph.family import Family, argument
+from pybugs.graph.family import Family
 from pybugs.graph.graph import Graph, Placed
 from pybugs.graph.scope import FORMS, Scope
 from pybugs.graph.variables import Frame, counted
@@ -72,7 +72,7 @@ def shape_of_nodes(scope: Scope, statement: Statement, frame: Frame) -> tuple[np
 
 
 def _shape(entry: Distribution, parameters: list[Tensor]) -> tuple[np.ndarray, ...]:
-    return tuple(entry.shape(*map(argument, parameters))) if entry.shape else ()
+    return tuple(entry.shape(*(p.operand for p in parameters))) if entry.shape else ()
 
 
 def _whole_family(scope: Scope, placed: Placed) -> Family:

@@ -177,10 +177,10 @@ class Scope:
         plain = [other for other, readings in FUNCTIONS.items() if not readings[0].derived]
         return refusal(name) or f"there is no function {name}{suggestion(name, [*plain, *FORMS])}"
 
-    def number(self, node: Node, frame: Frame, what: str) -> Expr:
+    def number(self, node: Node, frame: Frame, what: str) -> Tensor:
         tensor = self.tensor(node, frame)
         with self.blaming(node, frame):
-            return with_rank(tensor, 0, what).expr
+            return with_rank(tensor, 0, what)
 
     def _values(self, tensor: Tensor, node: Node, frame: Frame, what: str) -> np.ndarray:
         memory = self.space.memory
@@ -198,12 +198,10 @@ class Scope:
         return np.broadcast_to(evaluate(tensor.expr, memory.value), tensor.count)
 
     def fixed_number(self, node: Node, frame: Frame, what: str) -> np.ndarray:
-        scalar = Tensor(self.space, self.number(node, frame, what), frame.count)
-        return self._values(scalar, node, frame, what)
+        return self._values(self.number(node, frame, what), node, frame, what)
 
-    def whole_numbers(self, node: Node, frame: Frame, what: str) -> tuple[Tensor, np.ndarray]:
-        tensor = self.tensor(node, frame)
-        return tensor, self._whole(tensor, node, frame, what)
+    def whole_numbers(self, node: Node, frame: Frame, what: str) -> np.ndarray:
+        return self._whole(self.tensor(node, frame), node, frame, what)
 
     def _whole(self, tensor: Tensor, node: Node, frame: Frame, what: str) -> np.ndarray:
         values = self._values(tensor, node, frame, what)
@@ -218,9 +216,7 @@ class Scope:
         return nearest.astype(np.int64)
 
     def _range(self, node: Apply, frame: Frame, most: int = MAX_ELEMENTS) -> Tensor:
-        scalars = [
-            Tensor(self.space, self.number(e, frame, "an end"), frame.count) for e in node.args
-        ]
+        scalars = [self.number(end, frame, "an end") for end in node.args]
         first, last = (self._whole(s, e, frame, "a range") for s, e in zip(scalars, node.args))
         sizes = np.maximum(last - first + 1, 0)
         _limit(sizes, node, most)

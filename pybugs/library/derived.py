@@ -6,9 +6,9 @@ from functools import partial
 from typing import Any
 
 from pybugs.algebra.elementary import exp, is_whole, log, log1p
-from pybugs.algebra.expr import Expr, add, wrap
+from pybugs.algebra.expr import Expr, wrap
 from pybugs.algebra.logic import where
-from pybugs.algebra.tensor import Tensor
+from pybugs.algebra.tensor import Tensor, total_of
 from pybugs.library.distribution import Distribution, reading_for
 from pybugs.library.function import Function, broadcast, conform, with_rank
 
@@ -17,7 +17,7 @@ _FUZZ = 1e-12  # so that the quantile of a count's own cdf is that count
 
 
 def _arguments(tensors: Sequence[Tensor]) -> list[Any]:
-    return [tensor if tensor.shape else tensor.expr for tensor in tensors]
+    return [tensor.operand for tensor in tensors]
 
 
 def _pieces(results: Sequence[Any]) -> list[Any]:
@@ -50,8 +50,7 @@ def log_density_at(entry: Distribution, x: Tensor, parameters: Sequence[Tensor])
     inside = (x.spread(low) <= x.expr) & (x.expr <= x.spread(high))
     if entry.discrete and not entry.fractional:
         inside = inside & is_whole(x.expr)
-    pieces = _pieces([entry.log_density(*_arguments([x, *parameters]))])
-    total = add(*(piece.sum() if isinstance(piece, Tensor) else piece for piece in pieces))
+    total = total_of(*_pieces([entry.log_density(*_arguments([x, *parameters]))]))
     possible = _all(x.like(inside), _obeys(entry, x, parameters))
     return where(_valid(entry, parameters), where(possible, total, -math.inf), math.nan)
 

@@ -3,9 +3,9 @@
 import math
 
 from pybugs.algebra.elementary import floor
-from pybugs.algebra.expr import Expr, add
+from pybugs.algebra.expr import Expr
 from pybugs.algebra.logic import equal, less, maximum, minimum, require, strict, where
-from pybugs.algebra.tensor import Tensor
+from pybugs.algebra.tensor import Tensor, total_of
 from pybugs.library.distribution import REAL, VECTOR, Requirement, distribution
 
 _HAIR = 2.0**-50  # relative: a few rounding errors
@@ -44,10 +44,6 @@ def _rounds_to(y: Expr, t: Expr, decimals: Expr) -> Expr:
     return require(y - reach < t) + require(t < y + reach)
 
 
-def _total(*terms: Expr | Tensor) -> Expr:
-    return add(*(term.sum() if isinstance(term, Tensor) else term for term in terms))
-
-
 INTERVAL = distribution(
     "dinterval",
     "how many of the cutpoints c lie strictly below t",
@@ -72,8 +68,8 @@ distribution(
     {"term": REAL},
     aliases=("sum",),
     variadic=True,
-    log_density=lambda y, *terms: require(abs(_total(*terms) - y) <= 1e-9 * (1 + abs(y))),
-    function=_total,
+    log_density=lambda y, *terms: require(abs(total_of(*terms) - y) <= 1e-9 * (1 + abs(y))),
+    function=total_of,
     totals=True,
     elementwise=True,
 )
