@@ -42,6 +42,7 @@ type Item = Runnable | Recursion[Runnable]  # what a program is made of
 
 
 def bind(function: Routine, cost: float = 0, /, **arguments: Any) -> Invocation:
+    """The routine takes the arguments that it names, so several can share one table of them."""
     return Invocation(function, arguments, cost)
 
 

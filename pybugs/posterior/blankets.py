@@ -46,13 +46,16 @@ class Blankets:
         )
 
     def arguments(self, cells: np.ndarray, refresh: bool = True) -> dict[str, Any]:
-        """What every single-cell sampler takes."""
-        table, starts = self.programs(cells)
+        """What single-cell samplers choose their arguments from."""
+        (table, starts), memory = self.programs(cells), self.density.space.memory
         found = {
             "count": len(cells),
             "cells": np.ascontiguousarray(cells),
             "densities": table,
             "starts": starts,
+            "lows": memory.low[cells],
+            "highs": memory.high[cells],
+            "whole": memory.integer[cells].astype(np.int64),
         }
         if refresh:
             found["refreshes"], found["refresh_starts"] = self.programs(cells, terms=False)

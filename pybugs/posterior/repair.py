@@ -34,15 +34,8 @@ class Repair:
         terms = [Term(t.owner, violation(t.expr, self._weight(t.owner))) for t in density.terms]
         blankets = Blankets(replace(density, terms=terms), self._linker)
         self._freedom = memory.allocate(len(cells), KNOWN, WANDERS)
-        search = bind(
-            reduce_violations,
-            lows=memory.low[cells],
-            highs=memory.high[cells],
-            whole=memory.integer[cells].astype(np.int64),
-            freedom=self._freedom,
-            direction=self._direction,
-            **blankets.arguments(cells, refresh=False),
-        )
+        shared = blankets.arguments(cells, refresh=False)
+        search = bind(reduce_violations, freedom=self._freedom, direction=self._direction, **shared)
         turn = Plate(np.array([self._direction]), -load(self._direction))
         self.round: list[Item] = [*blankets.schedule, search, turn]
 

@@ -44,13 +44,8 @@ def _enumeration(density: Density, context: Context) -> list[Update]:
     if not finite.any():
         return []
     blankets, cells = context.blankets(density), cells[finite]
-    draw = bind(
-        enumerate_cells,
-        weights=memory.allocate(int(values[finite].max())),
-        lows=memory.low[cells],
-        highs=memory.high[cells],
-        **blankets.arguments(cells),
-    )
+    weights = memory.allocate(int(values[finite].max()))
+    draw = bind(enumerate_cells, weights=weights, **blankets.arguments(cells))
     return [Update("enumeration", "it has few values", cells, [draw], refresh=blankets.schedule)]
 
 

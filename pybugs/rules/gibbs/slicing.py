@@ -106,14 +106,8 @@ def slice_cells(
 
 def slices_of(blankets: Blankets, cells: np.ndarray) -> Invocation:
     memory = blankets.density.space.memory
-    return bind(
-        slice_cells,
-        widths=memory.allocate(len(cells), KNOWN, np.where(memory.integer[cells], 4.0, 1.0)),
-        lows=memory.low[cells],
-        highs=memory.high[cells],
-        whole=memory.integer[cells].astype(np.int64),
-        **blankets.arguments(cells, refresh=False),
-    )
+    widths = memory.allocate(len(cells), KNOWN, np.where(memory.integer[cells], 4.0, 1.0))
+    return bind(slice_cells, widths=widths, **blankets.arguments(cells, refresh=False))
 
 
 def _slices(density: Density, context: Context) -> list[Update]:

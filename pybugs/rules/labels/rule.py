@@ -226,25 +226,28 @@ def _summed(density: Density, trees: _Forest, touching: Touching) -> Collapse:
     totals = memory.allocate(width + len(children))
     roots = np.bincount(belief_of[edges:], minlength=width) * 1.0
     uses = np.concatenate([roots[:columns], np.bincount(link_of, minlength=made)])
-    shape = {
+    shared = {
         "beliefs": beliefs,
         "values": values,
         "width": width,
+        "columns": columns,
         "pairs": pairs,
         "pair_count": len(children),
+        "links": links,
+        "totals": totals,
     }
-    passes = shape | {"columns": columns, "links": links, "totals": totals}
-    order = {
-        "count": count,
-        "edges": edges,
-        "parents": trees.parents,
-        "pair_of": pair_of,
-        "belief_of": belief_of,
-    }
-    draw = (
-        shape
-        | order
-        | {"cells": cells, "lows": memory.low[cells], "weights": memory.allocate(values)}
+    draw = bind(
+        forest.draw_labels,
+        (30 + 8 * values) * count,
+        count=count,
+        edges=edges,
+        parents=trees.parents,
+        pair_of=pair_of,
+        belief_of=belief_of,
+        cells=cells,
+        lows=memory.low[cells],
+        weights=memory.allocate(values),
+        **shared,
     )
     levelled = [(beliefs, column_uses)]
     if edges:
@@ -255,15 +258,15 @@ def _summed(density: Density, trees: _Forest, touching: Touching) -> Collapse:
         "it is a hidden Markov chain or tree" if edges else "it is a label with local effect",
         cells,
         rewritten(density, density.space, cells, terms),
-        redraw=[bind(forest.draw_labels, (30 + 8 * values) * count, **draw)],
+        redraw=[draw],
         clear=[Plate(table, const(fixed[table]))],
         value=[
             *(_levelling(part, counts, totals) for part, counts in levelled),
             Plate(table, exp(load(table))),
-            bind(forest.collect, work, **passes),
+            bind(forest.collect, work, **shared),
             Term(totals[counted], log(load(totals[counted])) * uses[counted]),
         ],
-        slopes=[bind(forest.marginals, 2 * work, roots=roots, **passes)],
+        slopes=[bind(forest.marginals, 2 * work, roots=roots, **shared)],
     )
 
 

@@ -27,32 +27,25 @@ def joint_normals(density: Density) -> Collapse | None:
     weights, factor = memory.allocate(matrix.weight_count), memory.allocate(len(rows))
     strain, x = memory.allocate(1, KNOWN, 0.0), memory.allocate(size + 1)
     work = 7 * len(updates) + 6 * len(matrix.entries) + 50 * size
-    layout = {"size": size, "starts": starts, "factor": factor}
     shared = {
         "weights": weights, "weight_count": len(weights), "entries": matrix.entries,
         "weight_starts": starts_of(np.bincount(matrix.weight, minlength=len(weights))),
-        "amounts": matrix.amounts, "updates": updates, **layout,
+        "amounts": matrix.amounts, "updates": updates, "update_count": len(updates),
+        "size": size, "starts": starts, "rows": rows, "factor": factor,
     }  # fmt: skip
     shares = [Share(weights[numbers], values) for numbers, values in matrix.weights]
-    drawn = {"rows": rows, "x": x, "cells": matrix.cells, **layout}
+    draw = bind(
+        factorisation.draw_normals, 90 * size + 6 * len(rows), x=x, cells=matrix.cells, **shared
+    )
     return Collapse(
         "normal block",
         "jointly normal given the rest, so integrated out and drawn exactly",
         found.cells,
         rewritten(density, density.space, found.cells, [*found.others, *shares]),
-        redraw=[bind(factorisation.draw_normals, 90 * size + 6 * len(rows), **drawn)],
+        redraw=[draw],
         clear=[Plate(weights, const(0.0))],
-        value=[
-            bind(
-                factorisation.integrate_normals,
-                work,
-                rows=rows,
-                diagonal=x,
-                strain=strain,
-                **shared,
-            )
-        ],
-        slopes=[bind(factorisation.differentiate, 1.5 * work, update_count=len(updates), **shared)],
+        value=[bind(factorisation.integrate_normals, work, diagonal=x, strain=strain, **shared)],
+        slopes=[bind(factorisation.differentiate, 1.5 * work, **shared)],
         checks=strain,
         log_constant=size * LOG_ROOT_TWO_PI,
     )
