@@ -19,8 +19,8 @@ from pybugs.graph.nodes import define_deviance
 from pybugs.graph.placing import Placer
 from pybugs.graph.relating import readings_of, relate
 from pybugs.graph.scope import Scope
-from pybugs.graph.shares import hide_vanishing_shares
 from pybugs.graph.variables import Variable
+from pybugs.graph.zeros import hide_vanishing_shares
 from pybugs.syntax import Apply, Name, Node, Statement
 
 _DEVIANCE = "deviance"

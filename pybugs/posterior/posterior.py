@@ -17,7 +17,7 @@ from pybugs.algebra.traverse import evaluate, take
 from pybugs.algebra.workspace import Workspace
 from pybugs.graph import Family, Graph
 from pybugs.graph.causes import first_cause
-from pybugs.graph.constants import constant_cells
+from pybugs.graph.zeros import constant_cells
 from pybugs.library.distribution import UNBOUNDED
 from pybugs.posterior.density import Density, pruned
 from pybugs.posterior.support import tightened
