@@ -162,7 +162,7 @@ class Chains:
 
 def cores() -> int:
     """How many this process may use, which in a container or batch job is not how many exist."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return os.process_cpu_count() or 1
 
 
 def one_blas_thread() -> Any:

@@ -124,8 +124,7 @@ def pointer(array: np.ndarray, kind: str) -> int:
     return array.ctypes.data
 
 
-def routine(function: Callable[..., Any]) -> Routine:
-    return Routine(function)
+routine = Routine  # as a decorator
 
 
 @cache

@@ -34,11 +34,6 @@ _REDRAWS, _REPAIRS, _JUMPS_AT_ONCE = 10, 300, 4
 
 
 @routine
-def _is_finite(density: float) -> int:
-    return 1 if abs(density) < math.inf else 0
-
-
-@routine
 def _climb(state: State, sweep: Program, density: Program, patience: int) -> int:
     """Until that many sweeps in a row have reached no new height. Says whether that happened."""
     best, waited = run(state, density), 0
@@ -60,19 +55,19 @@ def _restart(
     old = run(state, density)
     for k in range(count):
         saved[k] = state[cells[k]]
-    for _ in range(1 if _is_finite(old) else _REDRAWS):
+    for _ in range(1 if math.isfinite(old) else _REDRAWS):
         run(state, redraw)
         new = run(state, density)
-        if _is_finite(new) and not (_is_finite(old) and old > new):
+        if math.isfinite(new) and not (math.isfinite(old) and old > new):
             return 1
     for turn in range(2):  # mend the forward draw, or failing that, the old values
-        for _ in range(0 if _is_finite(old) else _REPAIRS):
+        for _ in range(0 if math.isfinite(old) else _REPAIRS):
             run(state, repair)
-            if _is_finite(run(state, density)):
+            if math.isfinite(run(state, density)):
                 return 1
         for k in range(count * (1 - turn)):
             state[cells[k]] = saved[k]
-    return _is_finite(old)
+    return math.isfinite(old)
 
 
 @routine
@@ -107,7 +102,7 @@ def _jump(
 def _settle(state: State, gibbs: Program, density: Program) -> int:
     """Slices keep adapting here, so that they cross any distance in few sweeps."""
     adapting, state[ADAPTING] = state[ADAPTING], 1.0
-    settled = _is_finite(run(state, density)) and _climb(state, gibbs, density, _PATIENCE)
+    settled = math.isfinite(run(state, density)) and _climb(state, gibbs, density, _PATIENCE)
     state[ADAPTING] = adapting
     return settled
 
@@ -131,7 +126,7 @@ def _follow(
 @routine
 def _draw_exactly(state: State, sweep: Program, density: Program, control: Cells) -> None:
     run(state, sweep)
-    control[FAILURES] += 1 - _is_finite(run(state, density))
+    control[FAILURES] += 1 - math.isfinite(run(state, density))
 
 
 @dataclass(frozen=True)
