@@ -20,6 +20,7 @@ from pybugs.library.distribution import (
     Requirement,
     distribution,
     from_zero,
+    reparameterised,
     tails_from_survival,
 )
 from pybugs.library.incomplete import beta_tails, gamma_tails
@@ -141,7 +142,7 @@ distribution(
     typical=lambda rate: where(rate > 1, 1 / rate, 1),
     as_gamma=lambda rate: (1, rate),
 )
-distribution(
+GAMMA = distribution(
     "dgamma",
     "gamma with mean shape/rate",
     {"shape": POSITIVE, "rate": POSITIVE},
@@ -167,18 +168,14 @@ distribution(
     draw=lambda shape, rate, power: exp(draws.log_gamma(shape) / power) / rate,
     typical=lambda shape, rate, power: 1 / rate,
 )  # fmt: skip
-distribution(
+reparameterised(
+    GAMMA,
     "dchisqr",
     "chi-squared with k degrees of freedom",
     {"k": POSITIVE},
+    lambda k: (0.5 * k, 0.5),
     aliases=("dchisq",),
-    support=from_zero,
-    log_density=lambda x, k: gamma_density(x, 0.5 * k, 0.5),
-    log_tails=lambda x, k: gamma_tails(0.5 * k, 0.5 * x),
-    draw=lambda k: gamma_draw(0.5 * k, 0.5),
     typical=lambda k: maximum(k, 1),
-    edge_mass=lambda x, k: floor_mass(x, 0.5 * k),
-    as_gamma=lambda k: (0.5 * k, 0.5),
 )
 distribution(
     "dbeta",

@@ -195,15 +195,10 @@ def reparameterised(
     changed: dict[str, Any] = {
         field: converting(f, leading[field]) for field, f in own.items() if f and f is not anywhere
     }
-    changed |= {
-        "aliases": (),
-        "requirements": (),
-        "fits": None,
-        "categorical": False,
-        "trick": None,
-    }
-    changed |= rest
-    return add_entry(replace(base, name=name, about=about, parameters=parameters, **changed))
+    plain = replace(base, aliases=(), requirements=(), fits=None, categorical=False, trick=None)
+    return add_entry(
+        replace(plain, name=name, about=about, parameters=parameters, **changed | rest)
+    )
 
 
 def rescaled(
