@@ -25,13 +25,9 @@ def _form(term: Term) -> tuple[Any, ...]:
     number = {part: at for at, part in enumerate(walk(term.expr))}
 
     def own(part: Expr) -> Hashable:
-        return (
-            None
-            if part.op in ("const", "load")
-            else part.data[1]
-            if part.op == "pick"
-            else part.data
-        )
+        if part.op in ("const", "load"):
+            return None
+        return part.data[1] if part.op == "pick" else part.data
 
     return type(term), tuple((p.op, own(p), tuple(number[a] for a in p.args)) for p in number)
 

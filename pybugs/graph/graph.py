@@ -27,6 +27,9 @@ class Placed:
     layout: Tensor
     cells: np.ndarray
 
+    def refuse(self, reason: str, at: int) -> BugsError:
+        return BugsError(reason, self.statement.target.place, self.frame.note(self.layout.row[at]))
+
 
 @dataclass
 class Graph:
@@ -117,6 +120,5 @@ class Graph:
         cell = int(self.shown(np.array(cell)))
         for one in sorted(self.placed, key=lambda one: not one.statement.random):
             if (found := np.flatnonzero(one.cells == cell)).size:
-                note = one.frame.note(one.layout.row[found[0]])
-                return BugsError(reason, one.statement.target.place, note)
+                return one.refuse(reason, found[0])
         return BugsError(reason)

@@ -166,11 +166,10 @@ class Placer:
         scope, target = self.scope, statement.target
         if target.name in scope.variables:
             return scope.select(target, frame, scope.extents(target), left=True)
+        unsized = f"the size of {target.name} is not known; give its indices"
         if not self._takes_shape_from_right(statement):
             if None in target.slots:
-                raise BugsError(
-                    f"the size of {target.name} is not known; give its indices", target.place
-                )
+                raise BugsError(unsized, target.place)
             return scope.select(target, frame, (), left=True)
         if statement.random:
             shape = relating.shape_of_nodes(scope, statement, frame)
@@ -180,9 +179,7 @@ class Placer:
         if target.slots:
             vectors = [s is None or bool(scope.tensor(s, frame).shape) for s in target.slots]
             if sum(vectors) != len(shape):
-                raise BugsError(
-                    f"the size of {target.name} is not known; give its indices", target.place
-                )
+                raise BugsError(unsized, target.place)
             along = iter(shape)
             shape = tuple(next(along) if vector else np.ones(1) for vector in vectors)
         return scope.select(target, frame, shape, left=True)
@@ -217,9 +214,8 @@ class Placer:
                 memory.kind[one.cells[kinds == UNDEFINED]] = UNKNOWN if random else COMPUTED
 
     def _refuse(self, one: Placed, at: int, fault: str) -> BugsError:
-        target = one.statement.target
-        element = self.scope.variables[target.name].label(one.cells[at])
-        return BugsError(f"{element} {fault}", target.place, one.frame.note(one.layout.row[at]))
+        element = self.scope.variables[one.statement.target.name].label(one.cells[at])
+        return one.refuse(f"{element} {fault}", at)
 
     def _refuse_repeats(self, placed: list[Placed]) -> None:
         cells = join([one.cells for one in placed])

@@ -108,7 +108,7 @@ def relate(graph: Graph, placed: Placed, is_literal: bool) -> list[Family]:
         at = int(np.argmax(computed))
         element = scope.variables[target.name].label(placed.cells[at])
         reason = f"{element} is defined by both ~ and <-, which needs the <- to read data only"
-        raise BugsError(reason, target.place, placed.frame.note(placed.layout.row[at]))
+        raise placed.refuse(reason, at)
     family = _whole_family(scope, placed)
     entry = family.distribution
     if entry.bare_likelihood:
