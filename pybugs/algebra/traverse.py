@@ -123,16 +123,13 @@ def with_rows(part: Expr, args: tuple[Expr, ...], change: Callable[[Any], Any]) 
     return None
 
 
-def take_all(roots: Sequence[Expr], rows: np.ndarray) -> list[Expr]:
+def take(root: Expr, rows: np.ndarray) -> Expr:
+    """The expression over the listed rows, which may repeat."""
+
     def select(held: Any) -> Any:
         return held[rows] if np.ndim(held) else held
 
-    return rewrite_all(roots, lambda p, args: with_rows(p, args, select), lambda p: p.varies)
-
-
-def take(root: Expr, rows: np.ndarray) -> Expr:
-    """The expression over the listed rows, which may repeat."""
-    return take_all([root], rows)[0]
+    return rewrite(root, lambda p, args: with_rows(p, args, select), lambda p: p.varies)
 
 
 def expanded(roots: Sequence[Expr], keep: Callable[[str], bool] = lambda _: False) -> list[Expr]:

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import networkx as nx
 import numpy as np
 
 from pybugs.algebra.links import Links
@@ -36,8 +37,6 @@ def resolve_cycles(graph: Graph) -> None:
 
 
 def _cycle_error(graph: Graph, links: Links) -> BugsError:
-    import networkx as nx
-
     cycles, (sources, targets) = links.cycles(), links.edges()
     label = cycles[np.argmax(cycles >= 0)]
     inside = (cycles[sources] == label) & (cycles[targets] == label)

@@ -19,7 +19,7 @@ from pybugs.algebra.linear import ONE, SQUARE, X, expansion, limits
 from pybugs.algebra.memory import UNKNOWN
 from pybugs.algebra.ragged import join
 from pybugs.algebra.steps import Plate, Term, reads_by_row
-from pybugs.algebra.traverse import take_all
+from pybugs.algebra.traverse import take
 from pybugs.algebra.workspace import Workspace
 from pybugs.graph import Family
 from pybugs.posterior.coordinates import Coordinates, Learner
@@ -84,7 +84,7 @@ def _centre_effects(density: Density, coordinates: Coordinates) -> Learner | Non
         rows, read = reads_by_row(len(cells), *prior)
         fits[rows[np.isin(read, coordinates.barred)]] = False
         if fits.any():
-            cells, prior = cells[fits], take_all(prior, np.flatnonzero(fits))
+            cells, prior = cells[fits], [take(part, np.flatnonzero(fits)) for part in prior]
             x = effects.standardise(cells, log(load(cells)) if logged else load(cells), *prior)
             space.steps.append(Plate(cells, exp(x) if logged else x))
             if logged:

@@ -15,9 +15,9 @@ from pybugs.rules.smooth.nuts import copy
 # or NaN if that must be worked out again. FRESH says that the last density was taken there.
 PROPOSALS, FREEDOM, WEIGHT, FRESH = range(nuts.CONTROLS, nuts.CONTROLS + 4)
 CONTROLS = nuts.CONTROLS + 4
-# A few draws have this few degrees of freedom, for far plateaus that warm-up never saw.
 PROPOSAL_WORK, COORDINATE_WORK = 450, 70  # besides the density: once, and for each dimension
-_WILD, _WILD_SHARE = 2.0, 0.08  # degrees of freedom of the few proposals that reach any tail
+# A few draws have this few degrees of freedom, for far plateaus that warm-up never saw.
+_WILD, _WILD_SHARE = 2.0, 0.08
 
 
 @routine
