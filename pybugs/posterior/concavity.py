@@ -39,7 +39,9 @@ def is_log_concave(density: Density) -> bool:
     steps, terms = density.touching(density.cells)
     moving = memory.mask(join([density.cells, cells_written(steps)]))
     return all(
-        step.function is SUM if isinstance(step, Call) else _shape(step, moving) == _Shape.AFFINE
+        step.function.forward is SUM.forward
+        if isinstance(step, Call)
+        else _shape(step, moving) == _Shape.AFFINE
         for step in steps
     ) and all(_Shape.CONCAVE in _shape(t, moving) for t in terms if not isinstance(t, Edge))
 

@@ -35,7 +35,7 @@ class Reduction:
         return [
             Update(
                 one.method,
-                one.why,
+                f"{one.why} ({one.cost:,.0f} operations a time)" if one.cost else one.why,
                 one.cells,
                 leave=one.redraw,
                 checks=one.checks.tolist(),

@@ -66,8 +66,8 @@ def test_mv_car_has_its_normal_posterior_in_either_layout(node):
 
 @pytest.mark.parametrize("prior", ["car.normal(adj[], w[], num[], tau)", "drw1(tau, 1:3)"])
 def test_hidden_cells_leave_the_prior_of_the_precision_alone(prior):
-    text = f"b[1:3] ~ {prior}\ntau ~ dgamma(6, 3)\nnothing ~ dloglik(1e-9 * b[1])"
-    fit = sample(text, {"adj": [2, 1, 3, 2], "w": [1] * 4, "num": [1, 2, 1]})
+    text = f"b[1:3] ~ {prior}\ntau ~ dgamma(6, 3)\nfaint ~ dnorm(b[1], 1e-12)"
+    fit = sample(text, {"faint": 0, "adj": [2, 1, 3, 2], "w": [1] * 4, "num": [1, 2, 1]})
     assert_means(fit["tau"], 2)
     assert abs(fit["b"].sum(-1)).max() < 1e-9
 

@@ -51,6 +51,11 @@ def test_near_misses_are_searched(likelihood, prior):
     assert not is_proved(likelihood, prior)
 
 
+def test_a_long_sum_is_affine():
+    text = "for (j in 1:40) { b[j] ~ dnorm(0, 1) }; y ~ dpois(exp(sum(b[])))"
+    assert is_log_concave(pybugs.Model(text, {"y": 3}).posterior.density)
+
+
 def test_the_check_says_what_will_be_searched():
     def methods(mean):
         model = pybugs.Model(f"a ~ dnorm(0, 1); y ~ dnorm({mean}, 1)", {"y": 1})

@@ -27,6 +27,8 @@ from pybugs.rules.smooth.rule import smooth_cells
 
 DROP = 2.0  # of the log density, which marks two standard deviations of a normal
 _FARTHEST = 30.0  # on a log or logit scale; vague priors draw values far beyond all use
+_NUDGES = (0.0, 1e-13, -3e-13, 1e-12)  # relative; far too small to change a true density
+_NOISY = 0.1
 _TRIES = 24  # of a coordinate without a gradient, in each turn
 
 
@@ -169,6 +171,11 @@ class Terrain:
         cells = self.landscape.q if cells is None else cells
         found = replay(self.state, self.landscape.value, cells, points, join([]))[0]
         return np.where(np.isfinite(found), found, -np.inf)
+
+    def are_noise(self, points: np.ndarray) -> np.ndarray:
+        """Marks the points at which huge terms cancel, and rounding can raise a false peak."""
+        nudged = np.array([self.heights(points * (1 + nudge)) for nudge in _NUDGES])
+        return np.ptp(np.where(np.isinf(nudged), nudged[0], nudged), axis=0) > _NOISY
 
     def heights_along(self, base: np.ndarray, coordinate: int, values: np.ndarray) -> np.ndarray:
         self.state[self.landscape.q] = base

@@ -1,10 +1,11 @@
 """The density along one coordinate, with the others held still."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
+from pybugs import thresholds
 from pybugs.rules.modes.jumps import BINS
 from pybugs.rules.modes.landscape import Terrain
 
@@ -38,7 +39,13 @@ class Line:
             np.concatenate([[here, -here], here - near, here + near, -sizes, sizes, even])
         )
         heights = terrain.heights_along(base, coordinate, values)
-        return cls(base, coordinate, prior, values, heights)
+        line = cls(base, coordinate, prior, values, heights)
+        if line.doubt > thresholds.WORTH_JUMPS:
+            high = heights > heights[np.searchsorted(values, here)] - 2 * thresholds.NEGLIGIBLE
+            far = np.flatnonzero(high & (abs(values - here) > 6 * scale))
+            points = np.array([line.at(value) for value in values[far]]).reshape(-1, len(base))
+            heights[far[terrain.are_noise(points)]] = -np.inf
+        return replace(line)  # without what it worked out from the unchecked heights
 
     def at(self, value: float) -> np.ndarray:
         point = self.base.copy()

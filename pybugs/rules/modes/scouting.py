@@ -200,6 +200,8 @@ class Scouts:
         if not np.isfinite(self.terrain.heights(start[None])[0]):
             return None
         point, height = self.terrain.climbed(start, np.arange(self.size) != held)
+        if not occupied and self.terrain.are_noise(point[None])[0]:
+            return None
         peak = self._known(point, height)
         if peak is None:
             self.peaks.append(peak := Peak(point, height, held is not None, occupied))

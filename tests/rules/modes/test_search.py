@@ -104,3 +104,11 @@ def test_programs_with_exact_answers_converge_to_them(number):
     fit = run(program.text, program.data, number)
     assert fit.converged
     assert not faults({name: fit[name] for name in program.exact}, program.exact)
+
+
+def test_a_peak_that_only_rounding_raises_is_ignored():
+    """The bracket is 0, but for errors of any size once exp(x) is huge."""
+    text = "x ~ dnorm(0, 1); L ~ dloglik(pow(exp(x) + 0.3, 2) - exp(2 * x) - 0.6 * exp(x) - 0.09)"
+    record = run(text, {}, draws=10).record
+    assert record.findings.count == 1 and "search" not in record.layout.strategy
+    assert np.median(record.monitors[0].store.draws) < 5
