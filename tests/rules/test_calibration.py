@@ -79,7 +79,9 @@ def test_a_lost_jacobian_is_caught(monkeypatch):
         return value
 
     monkeypatch.setattr(Effects, "standardise", without_jacobian)
-    assert p_values(*simulated_fits(CASES["many random effects"], 20)).min() < LEVEL
+    # Too short for a search, which would spend long on a density that is now improper.
+    case = replace(CASES["many random effects"], warmup=99)
+    assert p_values(*simulated_fits(case, 20)).min() < LEVEL
 
 
 def test_false_conjugacy_is_caught(monkeypatch):

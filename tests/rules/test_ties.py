@@ -1,6 +1,7 @@
 """Unknowns that constraints tie, against enumeration; and the verdict on those that never move."""
 
 import itertools
+import re
 
 import numpy as np
 import pytest
@@ -246,7 +247,9 @@ def test_cells_with_nowhere_to_go_raise_no_alarm(name):
 def test_real_cells_on_a_curve_do_not_converge():
     text = "a ~ dnorm(0, 1); b ~ dnorm(0, 1); y ~ dbern(equals(a * b, 2))"
     fit = pybugs.run(text, {"y": 1}, inits={"a": 1, "b": 2}, draws=2000, seed=1, quiet=True)
-    assert any("not converged" in warning and "a, b" in warning for warning in fit.warnings)
+    assert any(
+        "not converged" in warning and re.search("a, b|b, a", warning) for warning in fit.warnings
+    )
 
 
 def test_a_saved_table_goes_on_as_if_it_had_not_stopped(tmp_path):

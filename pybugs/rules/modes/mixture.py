@@ -73,7 +73,10 @@ class Region:
     @cached_property
     def _inverse(self) -> np.ndarray:
         scales = self.scales
-        return np.linalg.inv(self.root / scales[:, None]) / scales
+        # A region may be flat, or have overflowed. Transposed, the root needs no pivoting.
+        unit = np.nan_to_num(self.root / scales[:, None])
+        np.fill_diagonal(unit, np.diag(unit).clip(1e-15))
+        return np.linalg.inv(unit.T).T / scales
 
     def standard(self, points: np.ndarray) -> np.ndarray:
         gaps = points - self.centre

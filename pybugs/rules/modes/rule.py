@@ -78,7 +78,10 @@ class _Explorer:
             budget = max(thresholds.SEARCH_WORK, thresholds.SEARCH_SWEEPS * pilot.work)
             scouts = Scouts(terrain, chains, budget, pilot.random)
             scouts.search(terrain.points_of(pilot.starts))
-            atlas = atlas_of(scouts, pilot, len(self.proposals.shares))
+            try:
+                atlas = atlas_of(scouts, pilot, len(self.proposals.shares))
+            except np.linalg.LinAlgError:
+                return Survey("Given up: the density or the draws overflow")
         count = f"{scouts.sent:,} climbs from wide starts, and scans along each coordinate"
         survey = Survey(f"{count}, in {self.landscape.size:,} dimensions")
         doubt = max([atlas.doubt, *(scouts.lines[k].doubt for k in scouts.doubtful)])
