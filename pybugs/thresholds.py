@@ -94,4 +94,4 @@ NOTABLE = 6.0  # a log ratio of guessed masses, within which scouts set out from
 NEWS = 0.02  # of the mass found so far; one more of up to 50 equal modes is still news
 GUESS_ERROR = 0.8  # of a guessed log mass, for each dimension; the worst seen, with t tails
 WORTH_JUMPS = 3e-4  # a share of the mass that a default run would draw about once
-WORTH_FULL_EFFORT = 3e-3  # a share that can move the ends of a 95% interval
+WORTH_FULL_EFFORT = 0.02  # a share that decides where a 95% interval ends

@@ -106,7 +106,7 @@ class _Explorer:
     def _arm(
         self, terrain: Terrain, atlas: Atlas, scouts: Scouts, doubt: float, work: float
     ) -> None:
-        """Where much mass is in doubt, the moves get about the `work` of a sweep; else a tenth."""
+        """Where much mass is in doubt, the moves get about the `work` of a sweep, and else less."""
         # Among many such lines, another chain may well be on the wrong hill of any of the rest.
         leaping = scouts.lines if scouts.combinatorial else scouts.doubtful
         lines = {coordinate: scouts.lines[coordinate].edges() for coordinate in leaping}
@@ -114,7 +114,7 @@ class _Explorer:
         affordable = work / self.landscape.cost
         tries = np.clip(affordable, 4, 4 + 4 * min(atlas.unevenness, 10)) * (len(atlas.regions) > 1)
         leaps = min(2 * len(lines), max(4 * affordable, 4))
-        chance = 1.0 if doubt > thresholds.WORTH_FULL_EFFORT else 0.1
+        chance = np.clip(doubt / thresholds.WORTH_FULL_EFFORT, 0.1, 1)
         control = self.proposals.control[[jumps.CHANCE, jumps.JUMPS, jumps.LEAPS]]
         terrain.state[control] = chance, round(tries), round(leaps)
 

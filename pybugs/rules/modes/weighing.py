@@ -14,7 +14,7 @@ from pybugs import thresholds
 from pybugs.rules.modes.landscape import Terrain
 from pybugs.rules.modes.mixture import Region, log_densities, log_total
 
-_MOST_ROUNDS = 8
+_FEWEST_ROUNDS, _MOST_ROUNDS = 2, 8
 _FEWEST_EFFECTIVE = 40  # importance draws, for their weights to be believed
 _EVEN = 2.5  # a mean importance weight, under the posterior, that is not worth improving
 _SELDOM = 4.0  # a log importance weight
@@ -62,19 +62,18 @@ def by_importance(
             parts = logs + np.log(shares + 1e-3 / len(shares))[:, None]
             parts = np.exp(parts - log_total(parts)) * weights
             shares = parts.sum(axis=1)
-        excess = weights * np.exp(
-            heights - log_total(logs + np.log(proposal_shares(shares))[:, None])
-        )
+        # A chain would stay at each point for about this many jumps.
+        stays = np.exp(heights - log_total(logs + np.log(proposal_shares(shares))[:, None]))
+        excess = weights * stays
         unevenness, effective = float(excess.sum()), 1 / np.square(weights).sum()
-        if (
-            not left
-            or not np.isfinite(unevenness)
-            or (unevenness < _EVEN + size / 10 and left < _MOST_ROUNDS - 1)
-        ):
+        even = _EVEN + size / 10
+        sticky = (stays > 2 * even) & (weights > np.exp(-thresholds.NEGLIGIBLE))
+        settled = unevenness < even and not sticky.any() and left < _MOST_ROUNDS - _FEWEST_ROUNDS
+        if settled or not left or not np.isfinite(unevenness):
             break
         regions = [one.refitted(points, own) for one, own in zip(regions, parts)]
-        for at in np.argsort(-excess)[: min(2, most - len(regions))]:
-            if excess[at] > 0.03 * unevenness:
+        for at in np.argsort(-excess * sticky)[: min(2, most - len(regions))]:
+            if sticky[at]:
                 near = regions[int(np.argmax(parts[: len(logs), at]))]
                 regions.append(Region.around(terrain, points[at], near.scales, random))
                 shares = np.append(shares * 0.9, 0.1)
