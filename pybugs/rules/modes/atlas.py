@@ -110,7 +110,8 @@ def _by_shares(scouts: Scouts, camps: list[_Camp], peaks: list[Peak], weighed: W
             atlas.stranded += camp.chains
             kept[at] = True
         else:
-            atlas.doubt = max(atlas.doubt, float((shares - 3 * found).clip(0).sum()))
+            neglected = float((shares - 3 * found).clip(0).sum())
+            atlas.doubt = max(atlas.doubt, neglected, weighed.share_beyond(camp.points))
     atlas.regions, atlas.shares = [r for r, k in zip(regions, kept) if k], shares[kept]
     modes = _separate(scouts, [peak for peak in peaks if not peak.held] or peaks[:1])
     if len(modes) > 1:

@@ -36,6 +36,14 @@ class Weighed:
     unevenness: float  # about the number of jumps for an effective draw
     log_mass: float  # of all together
     reliable: bool
+    points: np.ndarray  # the importance draws
+    weights: np.ndarray
+
+    def share_beyond(self, draws: np.ndarray) -> float:
+        """Of the mass that lies well outside the range of some draws."""
+        margin = 2 * draws.std(axis=0)
+        low, high = draws.min(axis=0) - margin, draws.max(axis=0) + margin
+        return float(self.weights @ ((self.points < low) | (self.points > high)).any(axis=1))
 
     def misses(self, point: np.ndarray, height: float) -> bool:
         """Whether the point is proposed far less often than it is due."""
@@ -77,7 +85,9 @@ def by_importance(
                 near = regions[int(np.argmax(parts[: len(logs), at]))]
                 regions.append(Region.around(terrain, points[at], near.scales, random))
                 shares = np.append(shares * 0.9, 0.1)
-    return Weighed(regions, shares, unevenness, log_mass, bool(effective > _FEWEST_EFFECTIVE))
+    return Weighed(
+        regions, shares, unevenness, log_mass, bool(effective > _FEWEST_EFFECTIVE), points, weights
+    )
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
-from exact_programs import exact_program, kind_of
+from exact_programs import exact_program
 from exact_programs.judge import faults
 from scipy import special, stats
 
@@ -98,7 +98,7 @@ def test_modes_that_cannot_be_weighed_are_named_and_no_chain_is_moved(inits):
     assert set(fit["k"].mean(axis=1)) == {1, 2}
 
 
-@pytest.mark.parametrize("number", [n for n in range(40) if kind_of(n) != "n-mixture"])
+@pytest.mark.parametrize("number", [*range(40), 41, 371, 452])
 def test_programs_with_exact_answers_converge_to_them(number):
     program = exact_program(number)
     fit = run(program.text, program.data, number)
