@@ -17,6 +17,7 @@ from pybugs.rules.modes.mixture import Region, log_densities, log_total
 _FEWEST_ROUNDS, _MOST_ROUNDS = 2, 8
 _FEWEST_EFFECTIVE = 40  # importance draws, for their weights to be believed
 _EVEN = 2.5  # a mean importance weight, under the posterior, that is not worth improving
+_FAR = 6.0  # interquartile ranges beyond a quartile, which is nearly nine sds of a normal
 _SELDOM = 4.0  # a log importance weight
 _RAREST = 1 / 300
 _WIDEST_GAP = 8.0  # between the bounds on a log ratio of masses
@@ -40,9 +41,9 @@ class Weighed:
     weights: np.ndarray
 
     def share_beyond(self, draws: np.ndarray) -> float:
-        """Of the mass that lies well outside the range of some draws."""
-        margin = 2 * draws.std(axis=0)
-        low, high = draws.min(axis=0) - margin, draws.max(axis=0) + margin
+        """Of the mass far from the bulk of some draws, which a stray few do not widen."""
+        lower, upper = np.quantile(draws, [0.25, 0.75], axis=0)
+        low, high = lower - _FAR * (upper - lower), upper + _FAR * (upper - lower)
         return float(self.weights @ ((self.points < low) | (self.points > high)).any(axis=1))
 
     def misses(self, point: np.ndarray, height: float) -> bool:
