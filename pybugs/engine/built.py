@@ -51,6 +51,7 @@ class Recipe:
     data_seed: int = 0  # for `~` in a data block
     deviance: bool = False  # whether the graph has a node of that name
     labels: Labels = field(default_factory=Labels)
+    ranges_as_bugs: bool = False  # for fits of 0.1.0, whose draws are from that reading of t + 1:4
 
     def read(self, given: Any, gaps: Gaps = None) -> Data:
         """The user's data, as this program would use them."""
@@ -70,6 +71,8 @@ class BuiltModel:
     def __init__(self, recipe: Recipe) -> None:
         began = time.perf_counter()
         self.recipe, self.text = recipe, _parsed(recipe.source)
+        if recipe.ranges_as_bugs:
+            self.text = replace(self.text, as_jags=None)
         self.graph, self.data = graph_of(
             self.text, dict(recipe.data), seed=recipe.data_seed, deviance=recipe.deviance
         )

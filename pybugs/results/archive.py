@@ -46,6 +46,7 @@ def packed(record: Record) -> tuple[str, dict[str, np.ndarray]]:
         "source": asdict(recipe.source),
         "data_seed": recipe.data_seed,
         "deviance": recipe.deviance,
+        "ranges_as_bugs": recipe.ranges_as_bugs,
         "labels": asdict(recipe.labels),
         "settings": asdict(record.settings),
         "layout": record.layout and asdict(record.layout),
@@ -105,7 +106,14 @@ def unpacked(text: str, arrays: Mapping[str, np.ndarray]) -> Record:
     source, data = built(Source, header["source"]), get("data", header["data"])
     labels = Labels(**header.get("labels", {}))
     return Record(
-        recipe=Recipe(source, data, header["data_seed"], header["deviance"], labels),
+        recipe=Recipe(
+            source,
+            data,
+            header["data_seed"],
+            header["deviance"],
+            labels,
+            header.get("ranges_as_bugs", True),
+        ),
         settings=built(Settings, header["settings"]),
         inits=[get(f"inits{at}", names) for at, names in enumerate(header["inits"])],
         monitors=monitors,

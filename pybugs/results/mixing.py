@@ -114,7 +114,7 @@ class Mixing:
             if len(picked) > 2:
                 parts.append(f"{monitor.name} ({len(picked):,} cells)")
             else:
-                parts += monitor.labels(picked)
+                parts += map(self.record.recipe.labels.named, monitor.labels(picked))
         return in_brief(parts)
 
     def _extreme(self, pick: Callable[[np.ndarray], np.ndarray]) -> tuple[float, str]:
@@ -124,7 +124,8 @@ class Mixing:
         }
         monitor = max(values, key=lambda monitor: values[monitor].max())
         at = np.argmax(values[monitor], keepdims=True)
-        return float(values[monitor].max()), monitor.labels(monitor.listed[at])[0]
+        node = monitor.labels(monitor.listed[at])[0]
+        return float(values[monitor].max()), self.record.recipe.labels.named(node)
 
     @property
     def worst(self) -> str:

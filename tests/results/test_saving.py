@@ -123,6 +123,13 @@ def test_foreign_and_damaged_files_are_refused(name, tmp_path):
             pybugs.load(tmp_path / name)
 
 
+def test_a_fit_of_the_first_release_goes_on_under_its_own_reading_of_ranges():
+    """It sums x[(t + 1):4], to 7 and 4. A new run would sum x[t + (1:4)], as JAGS does."""
+    fit = pybugs.load(STORED / "format1-ranges.nc").extend(2000)
+    precision = 1 + 7**2 + 4**2
+    assert abs(fit["b"][:, -2000:].mean() - 15 / precision) < 4.5 / (8000 * precision) ** 0.5
+
+
 def test_a_newer_format_is_refused(fit, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(archive, "FORMAT", archive.FORMAT + 1)
