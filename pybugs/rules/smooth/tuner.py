@@ -114,6 +114,8 @@ class BlockTuner(Tuner):
         most = thresholds.MOST_LEAPFROGS * len(self.sampler.q) ** 0.25
         if totals[nuts.LEAPFROGS] > most * effective_draws:
             found |= Trouble.LABOURING
+            if totals[nuts.DIVERGENCES]:  # together they mark a funnel that is seldom entered
+                found |= Trouble.DIVERGING
         if any(map(self.is_hopeless, states)):
             found |= Trouble.SLOW
         return found
