@@ -75,7 +75,8 @@ class _Explorer:
             draws = np.concatenate(pilot.draws)
             terrain.fit_coordinates(draws[:: len(draws) // 120 + 1])
             chains = [terrain.points_of(own) for own in pilot.draws]
-            budget = max(thresholds.SEARCH_WORK, thresholds.SEARCH_SWEEPS * pilot.work)
+            most = max(thresholds.RUGGED_SEARCH_WORK, thresholds.LARGE_SEARCH_SWEEPS * pilot.work)
+            budget = min(max(thresholds.SEARCH_WORK, thresholds.SEARCH_SWEEPS * pilot.work), most)
             scouts = Scouts(terrain, chains, budget, pilot.random)
             scouts.search(terrain.points_of(pilot.starts))
             try:
