@@ -80,7 +80,7 @@ MOST_INNER_SWEEPS = 2000  # below a cut, for each draw above it
 # The search for modes.
 FEWEST_TO_SEARCH = 100  # sweeps of warm-up; whoever asks for fewer wants no warm-up to speak of
 SEARCH_SWEEPS = 600  # the search may do the work of so many: 15% of a default run of four chains
-LARGE_SEARCH_SWEEPS = 150  # where that would take over a second, since the search has one thread
+LARGE_SEARCH_SWEEPS = 75  # where that would take over a second, since the search has one thread
 SEARCH_WORK = 2e8  # it may always do this much, which is a small part of starting Python
 RUGGED_SEARCH_WORK = 8e9  # about a second, once there are signs of several modes
 IDLE_ROUNDS = 4  # without news end it; they miss 1 in 50 of the basins that hold 4% of starts
